@@ -1,0 +1,128 @@
+//! Descriptions of collections and of the server.
+
+use serde::Serialize;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
+
+use crate::engine::{self, Collection};
+use crate::model::{SettingsSpec, limits};
+
+/// `training` while a rebuild is due or running. Queries are answered all the while.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum IndexState {
+    Ready,
+    Training,
+}
+
+#[derive(Serialize, ToSchema)]
+struct IndexInfo {
+    state: IndexState,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Status {
+    name: String,
+    /// The number of items.
+    count: usize,
+    index: IndexInfo,
+}
+
+#[derive(Serialize)]
+pub struct CollectionInfo {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(flatten)]
+    settings: SettingsSpec,
+}
+
+impl From<&Collection> for CollectionInfo {
+    fn from(collection: &Collection) -> Self {
+        let state = if collection.is_training() { IndexState::Training } else { IndexState::Ready };
+        let (name, count) = (collection.name().as_str().into(), collection.count());
+        let status = Status { name, count, index: IndexInfo { state } };
+        Self { status, settings: collection.settings().spec().clone() }
+    }
+}
+
+/// One flat object. A derived schema would be an `allOf` that the settings' closed object fails.
+impl PartialSchema for CollectionInfo {
+    fn schema() -> RefOr<Schema> {
+        let (RefOr::T(Schema::Object(mut object)), RefOr::T(Schema::Object(settings))) =
+            (Status::schema(), SettingsSpec::schema())
+        else {
+            unreachable!("structs have object schemas");
+        };
+        object.properties.extend(settings.properties);
+        object.required.extend(settings.required);
+        object.description =
+            Some("A collection's settings, with defaults filled in, and its state.".into());
+        RefOr::T(Schema::Object(object))
+    }
+}
+
+impl ToSchema for CollectionInfo {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        Status::schemas(schemas);
+        SettingsSpec::schemas(schemas);
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct CollectionList {
+    pub collections: Vec<CollectionInfo>,
+}
+
+/// Input past a limit is refused.
+#[derive(Serialize, ToSchema)]
+struct Limits {
+    body_bytes: usize,
+    /// Items, ids or queries in one request.
+    batch: usize,
+    k: usize,
+    hits_per_reply: usize,
+    reply_bytes: usize,
+    dim: usize,
+    /// The size of one coordinate of a vector.
+    coordinate: f32,
+    id_bytes: usize,
+    payload_bytes: usize,
+    filter_depth: usize,
+    filter_conditions: usize,
+    filter_fields: usize,
+    collections: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ServerInfo {
+    version: &'static str,
+    storage_format: u32,
+    /// The instruction set that the kernels use.
+    simd: &'static str,
+    limits: Limits,
+}
+
+impl Default for ServerInfo {
+    fn default() -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            storage_format: engine::FORMAT,
+            simd: crate::kernel::level_name(),
+            limits: Limits {
+                body_bytes: limits::BODY_BYTES,
+                batch: limits::BATCH,
+                k: limits::K,
+                hits_per_reply: limits::HITS_PER_REPLY,
+                reply_bytes: limits::REPLY_BYTES,
+                dim: limits::DIM,
+                coordinate: limits::COORDINATE,
+                id_bytes: limits::ID_BYTES,
+                payload_bytes: limits::PAYLOAD_BYTES,
+                filter_depth: limits::FILTER_DEPTH,
+                filter_conditions: limits::FILTER_CONDITIONS,
+                filter_fields: limits::FILTER_FIELDS,
+                collections: limits::COLLECTIONS,
+            },
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The content of an item or a query, which arrives in one of several fields.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::PAD_INDIFFERENT;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::text::{Text, Token};
+use crate::model::{Content, Invalid};
+
+/// An object's entries as they came, so that a repeated name is seen and refused.
+pub struct Fields<'a>(Vec<(Text<'a>, Token<'a>)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Entries;
+        impl<'de> Visitor<'de> for Entries {
+            type Value = Fields<'de>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an object of strings")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .collect::<Result<_, _>>()
+                    .map(Fields)
+            }
+        }
+        deserializer.deserialize_map(Entries)
+    }
+}
+
+pub struct ContentFields<'a> {
+    pub vector: Option<Vec<f32>>,
+    pub vector_b64: Option<Text<'a>>,
+    pub set: Option<Vec<Token<'a>>>,
+    pub text: Option<Text<'a>>,
+    pub fields: Option<Fields<'a>>,
+}
+
+impl<'a> ContentFields<'a> {
+    /// `None` if no field was given.
+    pub fn into_content(self) -> Result<Option<Content<'a>>, Invalid> {
+        let decoded = self.vector_b64.map(|Text(text)| decode_vector(&text)).transpose()?;
+        let mut given = [
+            self.vector.map(|values| Content::Vector(values.into())),
+            decoded.map(|values| Content::Vector(values.into())),
+            self.set.map(|set| Content::Set(set.into_iter().map(|token| token.0).collect())),
+            self.text.map(|text| Content::Text(text.0)),
+            self.fields
+                .map(|it| Content::Fields(it.0.into_iter().map(|(a, b)| (a.0, b.0)).collect())),
+        ]
+        .into_iter()
+        .flatten();
+        match (given.next(), given.next()) {
+            (_, Some(second)) => Err(Invalid::new(
+                second.field(),
+                "give only one of vector, vector_b64, set, text and fields",
+            )),
+            (content, None) => Ok(content),
+        }
+    }
+}
+
+fn decode_vector(text: &str) -> Result<Vec<f32>, Invalid> {
+    static BASE64: LazyLock<base64::engine::Simd> =
+        LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
+    let mut values = vec![0.0; base64::decoded_len_estimate(text.len()).div_ceil(4)];
+    match BASE64.decode_slice(text, bytemuck::cast_slice_mut(&mut values)) {
+        Ok(bytes) if bytes % 4 == 0 => {
+            values.truncate(bytes / 4);
+            Ok(values)
+        }
+        _ => Err(Invalid::new("vector_b64", "must be standard base64 of little-endian f32 values")),
+    }
+}

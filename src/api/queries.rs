@@ -1,0 +1,128 @@
+//! Queries and their answers.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::content::{ContentFields, Fields};
+use super::filter::{self, FilterSpec};
+use super::items::raw_payload;
+use super::text::{Text, Token};
+use crate::model::{Answer, Hit, Id, Invalid, Measure, Query, Subject};
+
+/// A search, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and `id`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Query, examples(json!({"vector": [0.1, 0.9], "k": 5})))]
+pub struct QueryRequest<'a> {
+    vector: Option<Vec<f32>>,
+    /// Little-endian f32 values in base64: much faster to parse than `vector`.
+    #[serde(borrow)]
+    #[schema(value_type = Option<String>)]
+    vector_b64: Option<Text<'a>>,
+    #[schema(value_type = Option<Vec<String>>)]
+    set: Option<Vec<Token<'a>>>,
+    #[schema(value_type = Option<String>)]
+    text: Option<Text<'a>>,
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    fields: Option<Fields<'a>>,
+    /// A stored item to search with. It is left out of its own hits.
+    #[schema(value_type = Option<String>)]
+    id: Option<Token<'a>>,
+    /// The most hits. Default 10, or 10,000 with `threshold`.
+    #[schema(value_type = Option<u32>, minimum = 1, maximum = 10000)]
+    k: Option<f64>,
+    /// Keep scores at least this good. For `l2` that is distances at most this.
+    threshold: Option<f64>,
+    /// Vectors: the recall@k to aim for, above 0 and at most 1. Default 0.95.
+    recall: Option<f64>,
+    /// Compare with everything stored.
+    exact: Option<bool>,
+    filter: Option<Box<FilterSpec>>,
+    /// Sets, text and fields. Default `jaccard`.
+    measure: Option<Measure>,
+    with_payload: Option<bool>,
+}
+
+impl<'a> QueryRequest<'a> {
+    pub fn into_query(self) -> Result<Query<'a>, Invalid> {
+        let Self { vector, vector_b64, set, text, fields, .. } = self;
+        let content = ContentFields { vector, vector_b64, set, text, fields }.into_content()?;
+        let subject = match (content, self.id) {
+            (Some(content), None) => Subject::Content(content),
+            (None, Some(id)) => Subject::Item(Id::new(&id.0).map_err(|error| error.within("id"))?),
+            (content, _) => {
+                let detail = "give exactly one of vector, vector_b64, set, text, fields and id";
+                return Err(Invalid::new(if content.is_some() { "id" } else { "" }, detail));
+            }
+        };
+        Ok(Query {
+            subject,
+            k: self.k.map(super::count),
+            threshold: self.threshold,
+            recall: self.recall,
+            exact: self.exact.unwrap_or(false),
+            filter: filter::convert(self.filter)?,
+            measure: self.measure,
+            with_payload: self.with_payload.unwrap_or(false),
+        })
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BatchRequest<'a> {
+    /// Up to 10,000.
+    #[serde(borrow)]
+    queries: Vec<QueryRequest<'a>>,
+}
+
+impl<'a> BatchRequest<'a> {
+    pub fn into_queries(self) -> Result<Vec<Query<'a>>, Invalid> {
+        super::each("queries", self.queries, QueryRequest::into_query)
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Hit)]
+struct HitReply<'a> {
+    id: &'a str,
+    /// The cosine, dot product or set similarity, or for `l2` the Euclidean distance.
+    score: f32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, serde_json::Value>>)]
+    payload: Option<&'a RawValue>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct QueryReply<'a> {
+    /// Best first.
+    hits: Vec<HitReply<'a>>,
+    /// The scores come from sketches alone.
+    estimated: bool,
+    /// More items met the threshold than were returned.
+    truncated: bool,
+}
+
+impl<'a> From<&'a Answer> for QueryReply<'a> {
+    fn from(Answer { hits, estimated, truncated }: &'a Answer) -> Self {
+        let hit = |Hit { id, score, payload }: &'a Hit| HitReply {
+            id: id.as_str(),
+            score: *score,
+            payload: payload.as_ref().map(raw_payload),
+        };
+        Self { hits: hits.iter().map(hit).collect(), estimated: *estimated, truncated: *truncated }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct BatchReply<'a> {
+    /// In the order of the queries.
+    results: Vec<QueryReply<'a>>,
+}
+
+impl<'a> From<&'a [Answer]> for BatchReply<'a> {
+    fn from(answers: &'a [Answer]) -> Self {
+        Self { results: answers.iter().map(QueryReply::from).collect() }
+    }
+}

@@ -1,0 +1,132 @@
+//! One collection, and the locks that order work on it.
+//!
+//! They are always taken in this order: `rebuilding`, `writer`, `state`. Queries take only the
+//! last, to read, and it is held for writing only for moments.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::manifest::Manifest;
+use super::state::State;
+use super::upkeep::Activity;
+use super::write::Queue;
+use crate::index::Index;
+use crate::leakage::{self, Facts, Guarantee, Report};
+use crate::model::{CollectionName, Settings};
+use crate::privacy::Guard;
+
+/// Held by whoever may change the log or the state. Functions ask for it as proof.
+pub(super) struct Writer(());
+
+pub struct Collection {
+    pub(super) manifest: Manifest,
+    pub(super) guard: Guard,
+    pub(super) rebuilding: Mutex<()>,
+    pub(super) writer: Mutex<Writer>,
+    pub(super) state: RwLock<State>,
+    pub(super) queue: Queue,
+    pub(super) activity: Activity,
+    /// Tells a rebuild to give up.
+    pub(super) is_closing: AtomicBool,
+    pub(super) counters: Counters,
+    key_shares_device: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Counters {
+    pub queries: AtomicU64,
+    pub candidates: AtomicU64,
+    pub trainings: AtomicU64,
+    pub purges: AtomicU64,
+}
+
+/// Counts are since the process started.
+#[derive(Debug, Clone, Copy)]
+pub struct Statistics {
+    pub items: usize,
+    pub memory_bytes: usize,
+    pub disk_bytes: u64,
+    pub largest_bucket: Option<usize>,
+    pub queries: u64,
+    pub candidates: u64,
+    pub trainings: u64,
+    pub purges: u64,
+}
+
+impl Collection {
+    pub(super) fn new(
+        manifest: Manifest,
+        guard: Guard,
+        state: State,
+        activity: Activity,
+        key_shares_device: bool,
+    ) -> Self {
+        Self {
+            manifest,
+            guard,
+            rebuilding: Mutex::new(()),
+            writer: Mutex::new(Writer(())),
+            state: RwLock::new(state),
+            queue: Queue::default(),
+            activity,
+            is_closing: AtomicBool::new(false),
+            counters: Counters::default(),
+            key_shares_device,
+        }
+    }
+
+    pub fn name(&self) -> &CollectionName {
+        &self.manifest.name
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.manifest.settings
+    }
+
+    pub fn count(&self) -> usize {
+        self.state.read().items.count()
+    }
+
+    /// Whether a rebuild of the index is due or running. Queries are answered all the while.
+    pub fn is_training(&self) -> bool {
+        self.state.read().staleness() >= 1.0
+    }
+
+    pub fn guarantee(&self) -> Guarantee {
+        leakage::guarantee(self.settings(), self.guard.mechanism())
+    }
+
+    pub fn leakage(&self) -> Report {
+        let state = self.state.read();
+        let facts = Facts {
+            items: state.items.count(),
+            largest_bucket: state.index.largest_bucket(),
+            saturated: match &state.index {
+                Index::NoisySets(index) => Some(index.saturated()),
+                Index::Vectors(_) | Index::Sets(_) => None,
+            },
+            key_shares_device: self.key_shares_device,
+        };
+        leakage::report(self.settings(), self.guard.mechanism(), &facts)
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        let store = self.state.read().log.store.clone();
+        let (disk_bytes, state) = (store.disk_bytes(), self.state.read());
+        let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+        Statistics {
+            items: state.items.count(),
+            memory_bytes: state.index.memory_bytes()
+                + state.items.memory_bytes()
+                + state.filters.memory_bytes()
+                + state.ledger.memory_bytes(),
+            disk_bytes,
+            largest_bucket: state.index.largest_bucket(),
+            queries: read(&self.counters.queries),
+            candidates: read(&self.counters.candidates),
+            trainings: read(&self.counters.trainings),
+            purges: read(&self.counters.purges),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::crypto::KeyFileError;
+use crate::model::{Invalid, limits};
+use crate::privacy::Unreadable;
+use crate::store::StoreError;
+
+/// Why a call failed. No variant holds content, an id or a key.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("there is no such collection; create it with PUT /v1/collections/NAME")]
+    NoSuchCollection,
+    #[error("no item has that id")]
+    NoSuchItem,
+    /// A query names an item that is not stored. In a batch, the query is named by its place.
+    #[error("no item has the id to search with")]
+    NoSuchSubject(Option<usize>),
+    #[error("the collection exists with other settings; drop it first, or choose another name")]
+    OtherSettings,
+    #[error("there are already {} collections; drop one first", limits::COLLECTIONS)]
+    TooManyCollections,
+    /// The item is named by its place in the batch.
+    #[error("an item has that id already, and if_exists is \"fail\"; nothing was stored")]
+    ItemExists(usize),
+    #[error(
+        "this id has had all its max_releases, and fresh noise would average out; nothing was \
+         stored. With if_exists \"skip\" such items are passed over"
+    )]
+    BudgetExhausted(usize),
+    #[error("the reply would pass the limit of {0}; ask for less at a time")]
+    ReplyTooLarge(String),
+    #[error("the server is shutting down")]
+    Stopping,
+    #[error(transparent)]
+    MasterKey(Arc<KeyFileError>),
+    #[error(transparent)]
+    Store(Arc<StoreError>),
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Closed => Self::NoSuchCollection,
+            error => Self::Store(Arc::new(error)),
+        }
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        Self::damaged(error)
+    }
+}
+
+impl Error {
+    pub(super) fn damaged(how: impl ToString) -> Self {
+        StoreError::Damaged(how.to_string()).into()
+    }
+}
+
+/// Why the engine did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("cannot use the data folder {0}: {1}")]
+    DataDir(PathBuf, StoreError),
+    #[error(transparent)]
+    KeyFile(#[from] KeyFileError),
+    #[error("the key file {0} is inside the data folder, so a copy of the data would hold its key")]
+    KeyInsideData(PathBuf),
+    #[error(
+        "the data folder holds private collections, and their master key {0} is missing; put it \
+         back, or name it with --key-file"
+    )]
+    KeyMissing(PathBuf),
+    #[error(
+        "the master key {key} does not open the collection {name}: it is the wrong key, or the \
+         collection's manifest was altered"
+    )]
+    WrongKey { key: PathBuf, name: String },
+    #[error(
+        "{folder} has storage format {found}, and this version reads {known}; upgrade nearveil"
+    )]
+    NewerFormat { folder: PathBuf, found: u32, known: u32 },
+    #[error("cannot open the collection in {0}: {1}")]
+    Collection(PathBuf, Error),
+}

@@ -1,0 +1,87 @@
+//! The key that wraps each private collection's keys.
+
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use super::OpenError;
+use crate::crypto::{self, Key, KeyFileError};
+
+#[derive(Debug, Clone)]
+pub enum MasterKeyFile {
+    /// A file that must exist.
+    Given(PathBuf),
+    /// A file that is made, if it is missing, when the first private collection is created.
+    MadeOnNeed(PathBuf),
+}
+
+pub struct MasterKey {
+    path: PathBuf,
+    data_dir: PathBuf,
+    key: Mutex<Option<Key>>,
+}
+
+impl MasterKey {
+    /// For an engine that stores nothing.
+    pub fn ephemeral() -> Self {
+        Self { path: PathBuf::new(), data_dir: PathBuf::new(), key: Some(Key::generate()).into() }
+    }
+
+    pub fn load(file: &MasterKeyFile, data_dir: &Path) -> Result<Self, OpenError> {
+        let (MasterKeyFile::Given(path) | MasterKeyFile::MadeOnNeed(path)) = file;
+        if resolved(path).starts_with(resolved(data_dir)) {
+            return Err(OpenError::KeyInsideData(path.clone()));
+        }
+        let key = match file {
+            MasterKeyFile::MadeOnNeed(_) if !path.exists() => None,
+            _ => Some(crypto::read_key_file(path)?),
+        };
+        Ok(Self { path: path.clone(), data_dir: data_dir.into(), key: key.into() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The key for data that exists, for which a new one would be useless.
+    pub fn existing(&self) -> Result<Key, OpenError> {
+        self.key.lock().clone().ok_or_else(|| OpenError::KeyMissing(self.path.clone()))
+    }
+
+    pub fn existing_or_new(&self) -> Result<Key, KeyFileError> {
+        let mut held = self.key.lock();
+        if let Some(key) = &*held {
+            return Ok(key.clone());
+        }
+        if let Some(folder) = self.path.parent() {
+            let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            made.map_err(|error| KeyFileError::Write(self.path.clone(), error))?;
+        }
+        let key = match crypto::create_key_file(&self.path) {
+            // Another server of this user got there first.
+            Err(KeyFileError::Exists(_)) => crypto::read_key_file(&self.path)?,
+            made => made.inspect(|_| {
+                tracing::warn!(
+                    "made the master key {}. Back it up: private collections cannot be opened \
+                     without it",
+                    self.path.display()
+                );
+            })?,
+        };
+        Ok(held.insert(key).clone())
+    }
+
+    pub fn shares_device_with_data(&self) -> bool {
+        let device = |path: &Path| path.metadata().ok().map(|metadata| metadata.dev());
+        device(&self.path).is_some_and(|key| Some(key) == device(&self.data_dir))
+    }
+}
+
+/// The absolute path with links followed, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolve =
+        |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or(path)
+}

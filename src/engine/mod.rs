@@ -1,0 +1,28 @@
+//! Collections: their catalog, write path, search and upkeep. It is synchronous and knows nothing
+//! of HTTP, so it also serves as a library.
+
+mod catalog;
+mod collection;
+mod error;
+mod items;
+mod log;
+mod manifest;
+mod master_key;
+mod plan;
+mod read;
+mod rebuild;
+mod recovery;
+mod search;
+mod state;
+mod upkeep;
+mod write;
+
+pub use catalog::{Engine, Options};
+pub use collection::{Collection, Statistics};
+pub use error::{Error, OpenError};
+pub use manifest::FORMAT;
+pub use master_key::MasterKeyFile;
+pub use read::Page;
+pub use write::Written;
+
+pub type Result<T> = std::result::Result<T, Error>;

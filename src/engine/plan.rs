@@ -1,0 +1,123 @@
+//! Decides which log entries a group of changes becomes, each change seeing the ones before it.
+
+use std::collections::HashMap;
+
+use super::log::Logged;
+use super::state::State;
+use super::{Error, Result, Written};
+use crate::model::{Id, IfExists, Noise};
+use crate::privacy::{Entry, Guard, Release, Version};
+use crate::store::RowNumber;
+
+pub enum Change {
+    Upsert(Vec<Release<'static>>, IfExists),
+    /// A stored release with a new payload. It spends nothing.
+    Amend(Box<Release<'static>>),
+    Delete(Vec<Id>),
+}
+
+#[derive(Clone, Copy)]
+struct Standing {
+    /// `None` if no item has the id.
+    first_row: Option<RowNumber>,
+    releases: u32,
+}
+
+pub struct Plan<'a> {
+    state: &'a State,
+    guard: &'a Guard,
+    noise: Option<Noise>,
+    now: u64,
+    /// The ids that the entries so far have changed.
+    changed: HashMap<Id, Standing>,
+    entries: Vec<Logged<'static>>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(state: &'a State, guard: &'a Guard, noise: Option<Noise>, now: u64) -> Self {
+        Self { state, guard, noise, now, changed: HashMap::new(), entries: Vec::new() }
+    }
+
+    /// Adds all of a change, or on an error none of it.
+    pub fn add(&mut self, change: Change) -> Result<Written> {
+        let mut written = Written::default();
+        match change {
+            Change::Upsert(releases, if_exists) => {
+                let (kept, mut undo) = (self.entries.len(), Vec::with_capacity(releases.len()));
+                self.entries.reserve(releases.len());
+                self.changed.reserve(releases.len());
+                for (at, release) in releases.into_iter().enumerate() {
+                    let standing = self.standing(release.id());
+                    let exists = standing.first_row.is_some();
+                    let is_spent =
+                        self.noise.is_some_and(|it| standing.releases >= it.max_releases);
+                    let error = match if_exists {
+                        IfExists::Skip if exists || is_spent => {
+                            written.skipped += 1;
+                            continue;
+                        }
+                        IfExists::Fail if exists => Error::ItemExists(at),
+                        _ if is_spent => Error::BudgetExhausted(at),
+                        _ => {
+                            *(if exists {
+                                &mut written.replaced
+                            } else {
+                                &mut written.inserted
+                            }) += 1;
+                            undo.push((release.id().clone(), standing));
+                            let releases = standing.releases + u32::from(self.noise.is_some());
+                            self.put(release, Standing { releases, ..standing });
+                            continue;
+                        }
+                    };
+                    self.entries.truncate(kept);
+                    self.changed.extend(undo.into_iter().rev());
+                    return Err(error);
+                }
+            }
+            Change::Amend(release) => {
+                let standing = self.standing(release.id());
+                self.put(*release, standing);
+                written.replaced = 1;
+            }
+            Change::Delete(ids) => {
+                for id in ids {
+                    let standing = self.standing(&id);
+                    if standing.first_row.is_some() {
+                        self.changed.insert(id.clone(), Standing { first_row: None, ..standing });
+                        self.push(Entry::Delete { id, written_at: self.now });
+                        written.deleted += 1;
+                    }
+                }
+            }
+        }
+        Ok(written)
+    }
+
+    pub fn into_entries(self) -> Vec<Logged<'static>> {
+        self.entries
+    }
+
+    fn standing(&self, id: &Id) -> Standing {
+        let State { items, ledger, .. } = self.state;
+        self.changed.get(id).copied().unwrap_or_else(|| Standing {
+            first_row: items.find(id).map(|slot| items.stored(slot).first_row),
+            releases: self.noise.map_or(0, |_| ledger.releases(self.guard.ledger_key(id))),
+        })
+    }
+
+    fn put(&mut self, release: Release<'static>, Standing { first_row, releases }: Standing) {
+        let first_row = first_row.unwrap_or(self.next_row());
+        self.changed
+            .insert(release.id().clone(), Standing { first_row: Some(first_row), releases });
+        self.push(Entry::Put(release, Version { first_row, releases, written_at: self.now }));
+    }
+
+    fn push(&mut self, entry: Entry<'static>) {
+        self.entries.push(Logged { row: self.next_row(), bytes: 0, entry });
+    }
+
+    fn next_row(&self) -> RowNumber {
+        self.state.head + self.entries.len() as u64
+    }
+}

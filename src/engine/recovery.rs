@@ -1,0 +1,80 @@
+//! Brings a collection back from its log: at start-up, and after a disk error.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::collection::Writer;
+use super::log::Log;
+use super::state::State;
+use super::{Collection, Error, Result};
+use crate::index::{Index, VectorIndex};
+use crate::model::Settings;
+use crate::privacy::Guard;
+use crate::store::{RowNumber, StoreError};
+
+/// Replays the whole log. Signatures come from the rows, and buckets from the checkpoint, so
+/// nothing is tokenised or trained again.
+pub fn load(log: Log, settings: &Settings, guard: &Guard) -> Result<State> {
+    let misfit = || Error::damaged("its index checkpoint does not fit its rows");
+    let (extent, trained) = (log.store.extent(), log.load_checkpoint()?);
+    let mut index = Index::new(settings, guard);
+    if let (Index::Vectors(index), Some((_, checkpoint))) = (&mut index, &trained) {
+        *index = VectorIndex::new(checkpoint.frame(index.frame()).ok_or_else(misfit)?);
+    }
+    let mut state = RwLock::new(State::new(Arc::new(log), index));
+    let mut rows = 0;
+    if let Some((trained_at, checkpoint)) = trained {
+        rows += catch_up(&state, guard, trained_at)?;
+        let State { index: Index::Vectors(index), items, .. } = state.get_mut() else {
+            return Err(misfit());
+        };
+        index.restore(checkpoint, &items.alive().to_vec()).ok_or_else(misfit)?;
+    }
+    rows += catch_up(&state, guard, extent.head)?;
+    if rows != extent.rows {
+        return Err(Error::damaged(format!("it should have {} rows, and has {rows}", extent.rows)));
+    }
+    Ok(state.into_inner())
+}
+
+/// Applies the rows before `head` that the state lacks, and returns how many there were.
+fn catch_up(state: &RwLock<State>, guard: &Guard, head: RowNumber) -> Result<u64> {
+    let (log, applied) = (state.read().log.clone(), state.read().head);
+    let rows = log.replay(applied..head, |entries| {
+        State::apply(state, guard, &entries);
+        Ok(())
+    })?;
+    state.write().head = head;
+    Ok(rows)
+}
+
+impl Collection {
+    /// A noisy sketch left by a write that never committed is a release that the ledger does not
+    /// know of. A retry would draw a second, so the first must leave the disk before any write.
+    fn has_uncounted_release(&self) -> bool {
+        self.settings().noise().is_some() && self.state.read().log.store.extent().has_debris
+    }
+
+    pub(super) fn needs_recovery(&self) -> bool {
+        let has_failed = self.state.read().log.store.has_failed();
+        has_failed || self.has_uncounted_release()
+    }
+
+    pub(super) fn check_recovered(&self, _: &Writer) -> Result<()> {
+        if self.needs_recovery() { Err(StoreError::Failed.into()) } else { Ok(()) }
+    }
+
+    pub(super) fn recover(&self) -> Result<()> {
+        {
+            let (_rebuilding, _writer) = (self.rebuilding.lock(), self.writer.lock());
+            let store = self.state.read().log.store.clone();
+            if store.has_failed() {
+                store.reopen()?;
+                // The write that reported the error may have reached the disk after all.
+                catch_up(&self.state, &self.guard, store.extent().head)?;
+            }
+        }
+        if self.has_uncounted_release() { self.purge() } else { Ok(()) }
+    }
+}

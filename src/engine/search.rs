@@ -1,0 +1,188 @@
+//! Answers queries, first building whatever index a query is the first to need.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::RwLock;
+use rayon::prelude::*;
+
+use super::collection::Writer;
+use super::state::State;
+use super::{Collection, Error, Result};
+use crate::index::{Column, FieldValues, Index, LookupKind};
+use crate::model::{Answer, Filter, Hit, Query, Subject, limits};
+use crate::privacy::Probe;
+
+/// The longest that a query may be expected to take and still count as quick.
+const QUICK_NANOSECONDS: f32 = 400_000.0;
+const QUICK_CONTENT_BYTES: usize = 64 << 10;
+
+/// How much of its limits a reply has used.
+#[derive(Default)]
+struct ReplySize {
+    hits: AtomicUsize,
+    bytes: AtomicUsize,
+}
+
+fn spend(used: &AtomicUsize, more: usize, limit: usize, unit: &str) -> Result<()> {
+    if used.fetch_add(more, Ordering::Relaxed) + more > limit {
+        return Err(Error::ReplyTooLarge(format!("{limit} {unit}")));
+    }
+    Ok(())
+}
+
+impl Collection {
+    pub fn query(&self, query: &Query) -> Result<Answer> {
+        self.prepare_and_run(query, &ReplySize::default())
+    }
+
+    /// The answer, if it is expected to take well under a millisecond and to wait for nothing.
+    pub fn query_if_quick(&self, query: &Query) -> Option<Result<Answer>> {
+        let is_small = matches!(&query.subject, Subject::Content(it) if it.size_bytes() <= QUICK_CONTENT_BYTES);
+        let state = self.state.read();
+        let is_quick =
+            is_small && state.index.cost(query, state.items.count()) <= QUICK_NANOSECONDS;
+        drop(state);
+        is_quick.then(|| self.run(query, &ReplySize::default()).transpose()).flatten()
+    }
+
+    /// Answers `queries` on all cores. An error names the query at fault.
+    pub fn query_batch(&self, queries: &[Query]) -> Result<Vec<Answer>> {
+        let locate = |at: usize| {
+            move |error| match error {
+                Error::Invalid(invalid) => invalid.at("queries", at).into(),
+                Error::NoSuchSubject(_) => Error::NoSuchSubject(Some(at)),
+                error => error,
+            }
+        };
+        for (at, query) in queries.iter().enumerate() {
+            query.check(self.settings()).map_err(Error::from).map_err(locate(at))?;
+            self.prepare(query)?;
+        }
+        let size = ReplySize::default();
+        // The pool's threads never wait for the writer, who may be waiting for them.
+        let run = |(at, query)| self.run(query, &size).map_err(locate(at));
+        let answers: Vec<_> = if queries.len() < 8 || rayon::current_num_threads() == 1 {
+            queries.iter().enumerate().map(run).collect()
+        } else {
+            queries.par_iter().enumerate().map(run).collect()
+        };
+        let finish = |(at, (answer, query)): (usize, (Result<Option<Answer>>, _))| match answer? {
+            Some(answer) => Ok(answer),
+            None => self.prepare_and_run(query, &size).map_err(locate(at)),
+        };
+        answers.into_iter().zip(queries).enumerate().map(finish).collect()
+    }
+
+    fn prepare_and_run(&self, query: &Query, size: &ReplySize) -> Result<Answer> {
+        loop {
+            match self.run(query, size)? {
+                Some(answer) => return Ok(answer),
+                None => self.prepare(query)?,
+            }
+        }
+    }
+
+    /// `None` if the query needs an index that is not built yet.
+    fn run(&self, query: &Query, size: &ReplySize) -> Result<Option<Answer>> {
+        query.check(self.settings())?;
+        spend(&size.hits, 0, limits::HITS_PER_REPLY, "hits")?;
+        // Hashing a long text must not hold up writers.
+        let probe = match &query.subject {
+            Subject::Content(content) => Some(self.guard.probe(content)?),
+            Subject::Item(_) => None,
+        };
+        let state = self.state.read();
+        let scope = state.scope(query.filter.as_ref());
+        let Some(mut scope) = scope.filter(|_| missing_lookup(&state, query).is_none()) else {
+            return Ok(None);
+        };
+        let probe: Probe = match (probe, &query.subject) {
+            (Some(probe), _) => probe,
+            (None, Subject::Item(id)) => {
+                let slot =
+                    *scope.except.insert(state.items.find(id).ok_or(Error::NoSuchSubject(None))?);
+                self.guard.probe_stored(state.log.release(state.items.stored(slot).row)?)
+            }
+            (None, Subject::Content(_)) => unreachable!("content has a probe"),
+        };
+
+        let original = |slot| state.log.vector(state.items.stored(slot).row);
+        let found = state.index.search(&probe, query, &scope, original)?;
+        found.hits.iter().for_each(|&(slot, _)| state.items.prefetch_id(slot));
+        self.counters.queries.fetch_add(1, Ordering::Relaxed);
+        self.counters.candidates.fetch_add(found.candidates as u64, Ordering::Relaxed);
+        spend(&size.hits, found.hits.len(), limits::HITS_PER_REPLY, "hits")?;
+
+        let hit = |&(slot, score)| Hit { id: state.items.id(slot).clone(), score, payload: None };
+        let mut hits = Vec::from_iter(found.hits.iter().map(hit));
+        if query.with_payload {
+            for (hit, &(slot, _)) in hits.iter_mut().zip(&found.hits) {
+                hit.payload = state.payload(slot)?;
+                let bytes = hit.payload.as_ref().map_or(0, |payload| payload.as_json().len());
+                spend(&size.bytes, bytes, limits::REPLY_BYTES, "bytes")?;
+            }
+        }
+        let estimated = self.settings().scores_are_estimates();
+        Ok(Some(Answer { hits, estimated, truncated: found.truncated }))
+    }
+
+    /// Writers wait while an index is built, and other queries do not.
+    fn prepare(&self, query: &Query) -> Result<()> {
+        let state = self.state.read();
+        if state.scope(query.filter.as_ref()).is_some() && missing_lookup(&state, query).is_none() {
+            return Ok(());
+        }
+        drop(state);
+        let writer = self.writer.lock();
+        let missing = missing_lookup(&self.state.read(), query);
+        missing.inspect(|&kind| build_lookup(&self.state, kind));
+        self.index_fields(&writer, query.filter.as_ref().map_or(Vec::new(), Filter::fields))
+    }
+
+    pub(super) fn index_fields(&self, _: &Writer, paths: Vec<&String>) -> Result<()> {
+        build_columns(&self.state, &Vec::from_iter(paths.into_iter().map(String::as_str)))
+    }
+}
+
+fn missing_lookup(state: &State, query: &Query) -> Option<LookupKind> {
+    match &state.index {
+        Index::Sets(index) => index.missing_for(query),
+        Index::Vectors(_) | Index::NoisySets(_) => None,
+    }
+}
+
+/// The caller is the only writer.
+pub(super) fn build_lookup(state: &RwLock<State>, kind: LookupKind) {
+    let lookup = match &state.read().index {
+        Index::Sets(index) if !index.has(kind) => index.build(kind),
+        _ => return,
+    };
+    if let Index::Sets(index) = &mut state.write().index {
+        index.install(lookup);
+    }
+}
+
+/// Indexes those of `paths` that are not yet. The caller is the only writer.
+pub(super) fn build_columns(state: &RwLock<State>, paths: &[&str]) -> Result<()> {
+    let reading = state.read();
+    let mut missing = paths.to_vec();
+    missing.retain(|&path| !reading.filters.paths().any(|indexed| indexed == path));
+    missing.sort_unstable();
+    missing.dedup();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let mut columns = Vec::from_iter(missing.iter().map(|_| Column::default()));
+    for slot in 0..reading.items.slots() {
+        let payload = reading.payload(slot)?;
+        let values = FieldValues::extract(payload.as_ref(), missing.iter().copied());
+        columns.iter_mut().zip(values).for_each(|(column, values)| column.push(values));
+    }
+    drop(reading);
+    let mut state = state.write();
+    missing
+        .into_iter()
+        .zip(columns)
+        .for_each(|(path, it)| state.filters.add(path.into(), it, paths));
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! A collection in memory. It is a function of the log and nothing else, so writing, restarting
+//! and rebuilding all go through [`State::apply`].
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::Result;
+use super::items::{HeldPayload, Items};
+use super::log::{Log, Logged};
+use crate::index::{FieldValues, FilterIndex, Index, Scope, Slot};
+use crate::model::{Filter, Payload};
+use crate::privacy::{Entry, Guard, Ledger, Release};
+use crate::store::RowNumber;
+
+/// Records added for each hold of the write lock, which queries wait for.
+const RECORDS_PER_LOCK: usize = 48;
+
+/// What a purge would erase.
+#[derive(Clone, Copy, Default)]
+pub struct Garbage {
+    pub bytes: u64,
+    /// When the oldest of it was deleted or replaced, in seconds since 1970.
+    pub since: Option<u64>,
+}
+
+pub struct State {
+    pub log: Arc<Log>,
+    /// The first row not yet applied.
+    pub head: RowNumber,
+    pub items: Items,
+    pub index: Index,
+    pub filters: FilterIndex,
+    pub ledger: Ledger,
+    pub live_bytes: u64,
+    pub garbage: Garbage,
+}
+
+impl State {
+    pub fn new(log: Arc<Log>, index: Index) -> Self {
+        Self {
+            log,
+            head: 0,
+            items: Items::default(),
+            index,
+            filters: FilterIndex::default(),
+            ledger: Ledger::default(),
+            live_bytes: 0,
+            garbage: Garbage::default(),
+        }
+    }
+
+    /// Applies committed entries. The caller is the only writer.
+    ///
+    /// Records enter the indexes a few at a time, so that queries run in between, but they stay
+    /// out of every scope until the last step shows them all at once.
+    pub fn apply(state: &RwLock<Self>, guard: &Guard, entries: &[Logged]) {
+        let puts = entries.iter().filter_map(|logged| match &logged.entry {
+            Entry::Put(release, version) => Some((logged, release, version.first_row)),
+            Entry::Delete { .. } | Entry::Spent { .. } => None,
+        });
+        let mut next_slot = state.read().items.slots();
+        for run in Vec::from_iter(puts).chunks(RECORDS_PER_LOCK) {
+            let sketches = Vec::from_iter(run.iter().map(|(_, release, _)| release.sketch()));
+            let (staged, values) = {
+                let state = state.read();
+                let values = |release: &Release| {
+                    Vec::from_iter(FieldValues::extract(release.payload(), state.filters.paths()))
+                };
+                (state.index.stage(&sketches), Vec::from_iter(run.iter().map(|it| values(it.1))))
+            };
+            let mut state = state.write();
+            state.index.append(&sketches, staged);
+            for (&(logged, release, first_row), values) in run.iter().zip(values) {
+                state.items.push(release, logged.row, first_row, logged.bytes);
+                state.filters.push(values.into_iter());
+            }
+        }
+        let mut state = state.write();
+        entries.iter().for_each(|logged| state.publish(guard, logged, &mut next_slot));
+    }
+
+    fn publish(&mut self, guard: &Guard, logged: &Logged, next_slot: &mut Slot) {
+        let (removed, written_at) = match &logged.entry {
+            Entry::Put(release, version) => {
+                if version.releases > 0 {
+                    self.ledger.record(guard.ledger_key(release.id()), version.releases);
+                }
+                self.live_bytes += u64::from(logged.bytes);
+                *next_slot += 1;
+                (self.items.publish(*next_slot - 1), version.written_at)
+            }
+            Entry::Delete { id, written_at } => {
+                (self.items.find(id).inspect(|&slot| self.items.remove(slot)), *written_at)
+            }
+            &Entry::Spent { key, releases } => {
+                self.ledger.record(key, releases);
+                (None, 0)
+            }
+        };
+        if let Some(slot) = removed {
+            let bytes = u64::from(self.items.stored(slot).bytes);
+            self.index.remove(slot);
+            self.live_bytes -= bytes;
+            self.garbage.bytes += bytes;
+            self.garbage.since.get_or_insert(written_at);
+        }
+        self.head = logged.row + 1;
+    }
+
+    /// `None` if the filter names a field that is not indexed yet.
+    pub fn scope(&self, filter: Option<&Filter>) -> Option<Scope<'_>> {
+        let filter = match filter {
+            Some(filter) => Some(self.filters.bind(filter)?),
+            None => None,
+        };
+        Some(Scope {
+            alive: self.items.alive(),
+            alive_count: self.items.count(),
+            except: None,
+            filter,
+        })
+    }
+
+    pub fn payload(&self, slot: Slot) -> Result<Option<Payload>> {
+        Ok(match self.items.payload(slot) {
+            HeldPayload::InMemory(payload) => payload,
+            HeldPayload::InRow(row) => self.log.release(row)?.payload().cloned(),
+        })
+    }
+
+    /// Training is due once this reaches 1.
+    pub fn staleness(&self) -> f32 {
+        match &self.index {
+            Index::Vectors(index) => index.staleness(self.items.count()),
+            Index::Sets(_) | Index::NoisySets(_) => 0.0,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Background work: recovering from disk errors, retraining, and purging on time.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
+
+use super::{Collection, Error, Result};
+
+/// A load that pauses for this long is taken to have ended.
+const QUIET: Duration = Duration::from_millis(60);
+const TICK: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// Less garbage than this waits for its deadline.
+const EARLY_PURGE_BYTES: u64 = 16 << 20;
+
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
+}
+
+pub enum Signal {
+    Written,
+    Stop,
+}
+
+/// What upkeep needs to know of a collection's writers.
+pub struct Activity {
+    writers: AtomicUsize,
+    last_write: Mutex<Instant>,
+    /// The count of queries when training last was not due.
+    queries_when_fresh: AtomicU64,
+    wake: mpsc::SyncSender<Signal>,
+}
+
+/// Counts as a writer until dropped.
+pub struct Writing<'a>(&'a Activity);
+
+impl Activity {
+    pub fn new(wake: mpsc::SyncSender<Signal>) -> Self {
+        let last_write = Mutex::new(Instant::now());
+        Self { writers: 0.into(), last_write, queries_when_fresh: 0.into(), wake }
+    }
+
+    pub fn writing(&self) -> Writing<'_> {
+        self.writers.fetch_add(1, Ordering::Relaxed);
+        Writing(self)
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.writers.load(Ordering::Relaxed) == 0 && self.last_write.lock().elapsed() >= QUIET
+    }
+}
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        *self.0.last_write.lock() = Instant::now();
+        self.0.writers.fetch_sub(1, Ordering::Relaxed);
+        // If the channel is full, a wake-up is already on its way.
+        let _ = self.0.wake.try_send(Signal::Written);
+    }
+}
+
+/// Looks after `collections` until told to stop.
+pub fn run(
+    collections: impl Fn() -> Vec<Arc<Collection>> + Send,
+    purge_deadline: Duration,
+    signals: mpsc::Receiver<Signal>,
+) {
+    // Its own pool, at low priority, so that training never stands in a query's way.
+    let pool = rayon::ThreadPoolBuilder::new()
+        .thread_name(|number| format!("upkeep-{number}"))
+        .start_handler(|_| lower_priority())
+        .build()
+        .expect("threads can be started");
+    let mut failed_at: HashMap<String, Instant> = HashMap::new();
+    let mut pause = Duration::ZERO;
+    loop {
+        match signals.recv_timeout(pause) {
+            Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+            Ok(Signal::Written) => std::thread::sleep(QUIET / 4),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        pause = TICK;
+        failed_at.retain(|_, time| time.elapsed() < RETRY_AFTER);
+        for collection in collections() {
+            let name = collection.name().as_str();
+            let chore = collection.chore(purge_deadline).filter(|_| !failed_at.contains_key(name));
+            match chore.map(|chore| pool.install(|| collection.perform(chore))) {
+                None | Some(Ok(()) | Err(Error::Stopping | Error::NoSuchCollection)) => {}
+                Some(Err(error)) => {
+                    tracing::error!(collection = name, "background work failed: {error}");
+                    failed_at.insert(name.into(), Instant::now());
+                }
+            }
+            if collection.is_training() {
+                pause = QUIET / 4;
+            }
+        }
+    }
+}
+
+/// On Linux a nice value belongs to the thread; elsewhere it would slow the whole process.
+fn lower_priority() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(8);
+}
+
+#[derive(Clone, Copy)]
+enum Chore {
+    Recover,
+    Purge,
+    Train,
+}
+
+impl Collection {
+    fn chore(&self, purge_deadline: Duration) -> Option<Chore> {
+        if self.needs_recovery() {
+            return Some(Chore::Recover);
+        }
+        let state = self.state.read();
+        let is_overdue = |since| now() >= since + purge_deadline.as_secs();
+        if state.garbage.since.is_some_and(is_overdue)
+            || state.garbage.bytes > state.live_bytes.max(EARLY_PURGE_BYTES)
+        {
+            return Some(Chore::Purge);
+        }
+        if state.staleness() < 1.0 {
+            self.activity.queries_when_fresh.store(self.queries(), Ordering::Relaxed);
+            return None;
+        }
+        // A bulk load that nobody queries trains once, at its end, and not at every doubling.
+        (self.activity.is_quiet() || self.is_queried()).then_some(Chore::Train)
+    }
+
+    fn perform(&self, chore: Chore) -> Result<()> {
+        match chore {
+            Chore::Recover => self.recover(),
+            Chore::Purge => self.purge(),
+            Chore::Train => {
+                let (head, count) = (self.state.read().head, self.count() as u64);
+                let load_went_on = || self.state.read().head > head + count / 4;
+                self.train_unless(&|| !self.is_queried() && load_went_on())
+            }
+        }
+    }
+
+    fn queries(&self) -> u64 {
+        self.counters.queries.load(Ordering::Relaxed)
+    }
+
+    fn is_queried(&self) -> bool {
+        self.queries() > self.activity.queries_when_fresh.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,182 @@
+//! Answers a set query by bands, by postings, or by a scan of the signatures.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+
+use super::postings::{Postings, Tally};
+use super::{LookupKind, SetIndex};
+use crate::index::best::Best;
+use crate::index::{Bitset, Found, Scope, Slot};
+use crate::kernel::count::Bar;
+use crate::kernel::distinct::ScratchSet;
+use crate::kernel::minhash::{self, SLOTS};
+use crate::kernel::{flat, prefetch};
+use crate::model::{Measure, Query};
+use crate::sketch::{Elements, SetSketch};
+
+/// Bounds on the work in a flooded bucket: entries taken from one, and candidates verified beyond
+/// twice the hits wanted. A query that meets either is marked truncated.
+const MOST_FROM_BUCKET: usize = 100_000;
+const SPARE_VERIFICATIONS: usize = 10_000;
+/// Unrelated signatures reach this estimate about once in a million.
+const CHANCE_ESTIMATE: f32 = 0.05;
+
+#[derive(Default)]
+struct Scratch {
+    seen: Bitset,
+    leaders: Vec<Slot>,
+    agreements: Vec<u8>,
+    query: QueryElements,
+    tally: Tally,
+}
+
+thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+
+#[derive(Default)]
+struct QueryElements {
+    set: ScratchSet,
+    /// Those that a record could have.
+    distinct: Vec<u32>,
+    size: u32,
+}
+
+/// The Jaccard similarity that `agreeing` slots stand for, less the 1 in 256 that agree by chance.
+fn estimate(agreeing: u8) -> f32 {
+    (f32::from(agreeing) * (256 / SLOTS) as f32 - 1.0) / 255.0
+}
+
+fn jaccard(shared: u32, query_size: u32, size: u32) -> f32 {
+    (f64::from(shared) / f64::from(query_size + size - shared)) as f32
+}
+
+impl SetIndex {
+    pub fn search(&self, probe: &SetSketch, query: &Query, scope: &Scope) -> Found {
+        SCRATCH.with_borrow_mut(|scratch| {
+            match (self.lookup_for_query(query), &self.bands, &self.postings) {
+                (Some(LookupKind::Bands), Some(bands), _) => {
+                    let leaders = &mut scratch.leaders;
+                    let is_flooded = bands.candidates(&probe.signature, MOST_FROM_BUCKET, leaders);
+                    scratch.seen.drop_repeats(leaders);
+                    let found = self.rank_candidates(probe, query, scope, scratch);
+                    Found { truncated: found.truncated || is_flooded, ..found }
+                }
+                (Some(LookupKind::Postings), _, Some(postings)) => {
+                    self.search_postings(postings, probe, query, scope, scratch)
+                }
+                (None, ..) => {
+                    scratch.leaders = self.records.leaders();
+                    self.rank_candidates(probe, query, scope, scratch)
+                }
+                (Some(_), ..) => unreachable!("the caller installs what `missing_for` names"),
+            }
+        })
+    }
+
+    /// Scores `scratch.leaders`: by signature, and then exactly where elements are kept.
+    fn rank_candidates(
+        &self,
+        probe: &SetSketch,
+        query: &Query,
+        scope: &Scope,
+        scratch: &mut Scratch,
+    ) -> Found {
+        let Scratch { leaders, agreements, query: elements, .. } = scratch;
+        minhash::agreements(&probe.signature, self.records.signatures(), leaders, agreements);
+        let estimates = leaders.iter().copied().zip(agreements.iter().copied());
+        let mut best = Best::new(query, CHANCE_ESTIMATE);
+        if !self.keeps_elements {
+            estimates
+                .for_each(|(leader, count)| self.offer(&mut best, estimate(count), leader, scope));
+            return best.finish(query, leaders.len());
+        }
+
+        // Three deviations of slack lose about one pair in a thousand at the threshold.
+        let threshold = best.floor();
+        let lowest = threshold - 3.0 * (threshold * (1.0 - threshold) / SLOTS as f32).sqrt();
+        let mut likely: Vec<(Slot, u8)> = estimates
+            .filter(|&(leader, count)| {
+                estimate(count) >= lowest && self.records.group(leader).any(|it| scope.allows(it))
+            })
+            .collect();
+        let most = 2 * query.most_hits() + SPARE_VERIFICATIONS;
+        let is_cut = likely.len() > most;
+        if is_cut {
+            likely.sort_unstable_by_key(|&(leader, count)| (Reverse(count), leader));
+            likely.truncate(most);
+        }
+        if !likely.is_empty() {
+            self.load_query(probe, elements);
+        }
+        for (at, &(leader, _)) in likely.iter().enumerate() {
+            if let Some(&(next, _)) = likely.get(at + 1) {
+                self.records.elements(next).iter().step_by(16).take(16).for_each(prefetch);
+            }
+            let stored = self.records.elements(leader);
+            let score = |shared| jaccard(shared, elements.size, stored.len() as u32);
+            if score(elements.size.min(stored.len() as u32)) >= best.floor() {
+                self.offer(&mut best, score(elements.set.count_members(stored)), leader, scope);
+            }
+        }
+        let found = best.finish(query, leaders.len());
+        Found { truncated: found.truncated || is_cut, ..found }
+    }
+
+    fn search_postings(
+        &self,
+        postings: &Postings,
+        probe: &SetSketch,
+        query: &Query,
+        scope: &Scope,
+        Scratch { query: elements, tally, .. }: &mut Scratch,
+    ) -> Found {
+        self.load_query(probe, elements);
+        postings.tally(&elements.distinct, self.records.slots(), tally);
+
+        let (sizes, query_size) = (self.records.sizes(), elements.size);
+        let is_containment = query.measure == Some(Measure::Containment);
+        let bar = |floor: f32| {
+            // The slack covers float rounding. What passes is then scored exactly.
+            let floor = floor * (1.0 - 1e-5);
+            let share = if is_containment { floor } else { floor / (1.0 + floor) };
+            Bar {
+                base: share * query_size as f32,
+                per_element: if is_containment { 0.0 } else { share },
+            }
+        };
+        // Without a threshold, a record that shares nothing is no hit.
+        let (mut best, mut candidates) = (Best::new(query, 1e-20), 0);
+        tally.sweep(sizes, bar(best.floor()), |leader, shared| {
+            let size = if is_containment { shared } else { flat(sizes)[leader as usize] as u32 };
+            self.offer(&mut best, jaccard(shared, query_size, size), leader, scope);
+            candidates += 1;
+            bar(best.floor())
+        });
+        best.finish(query, candidates)
+    }
+
+    fn load_query(&self, probe: &SetSketch, query: &mut QueryElements) {
+        query.size = match &probe.elements {
+            Elements::Narrow(hashes) => {
+                query.set.fill(hashes, &mut query.distinct);
+                query.distinct.len()
+            }
+            Elements::Wide(hashes) => {
+                query.set.fill(&self.records.known_names(hashes), &mut query.distinct);
+                hashes.len()
+            }
+            Elements::Dropped => unreachable!("a probe has elements when the records do"),
+        } as u32;
+    }
+
+    #[inline]
+    fn offer(&self, best: &mut Best, score: f32, leader: Slot, scope: &Scope) {
+        for slot in self.records.group(leader) {
+            if !best.wants(score, leader, slot) {
+                break;
+            }
+            if scope.allows(slot) {
+                best.keep(score, leader, slot);
+            }
+        }
+    }
+}

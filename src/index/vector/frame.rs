@@ -1,0 +1,123 @@
+//! The coordinates that the index works in: normalised for cosine, centred, and rotated.
+
+use crate::kernel::quantize::Objective;
+use crate::kernel::rotate::{combine, inner_product};
+use crate::kernel::{Floats, flat, flat_mut};
+use crate::model::Metric;
+use crate::sketch::Rotation;
+
+#[derive(Clone)]
+pub struct Frame {
+    pub(super) metric: Metric,
+    rotation: Rotation,
+    /// Quantisation errs in proportion to the distance from here.
+    centre: Vec<Floats>,
+}
+
+/// For `dot`: a record's product with the query is `length * (q.y) + at_centre`.
+#[derive(Clone, Copy, Default)]
+pub struct QueryScale {
+    pub length: f64,
+    pub at_centre: f64,
+}
+
+impl Frame {
+    pub fn new(metric: Metric, rotation: Rotation) -> Self {
+        Self { metric, centre: vec![Floats::ZERO; rotation.lines()], rotation }
+    }
+
+    /// The same frame centred on the mean of `sample`, less any wild outliers.
+    pub fn centred_on(&self, sample: &[Vec<f32>]) -> Self {
+        let load = |values: &Vec<f32>| {
+            let mut lines = self.zeros();
+            self.load(values, self.metric == Metric::Cosine, &mut lines);
+            (inner_product(&lines, &lines), lines)
+        };
+        let mut sample: Vec<_> = sample.iter().map(load).collect();
+        sample.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let limit = sample.get(sample.len() / 2).map_or(0.0, |median| 256.0 * median.0);
+        let mut centre = self.zeros();
+        for (count, (_, lines)) in (1..).zip(sample.iter().filter(|(norm, _)| *norm <= limit)) {
+            let weight = 1.0 / count as f32;
+            combine(&mut centre, 1.0 - weight, lines, weight);
+        }
+        Self { centre, ..self.clone() }
+    }
+
+    pub(super) fn with_centre(&self, values: &[f32]) -> Option<Self> {
+        let mut centre = self.zeros();
+        let fits = values.len() == flat(&centre).len();
+        fits.then(|| flat_mut(&mut centre).copy_from_slice(values))?;
+        Some(Self { centre, ..self.clone() })
+    }
+
+    pub(super) fn centre(&self) -> &[f32] {
+        flat(&self.centre)
+    }
+
+    /// The lines in one byte plane of a vector.
+    pub(super) fn width(&self) -> usize {
+        self.centre.len() / 4
+    }
+
+    pub(super) fn zeros(&self) -> Vec<Floats> {
+        vec![Floats::ZERO; self.centre.len()]
+    }
+
+    pub(super) fn objective(&self) -> Objective {
+        if self.metric == Metric::Dot { Objective::Product } else { Objective::Distance }
+    }
+
+    pub(super) fn project_record(&self, values: &[f32], out: &mut [Floats]) {
+        self.load(values, self.metric == Metric::Cosine, out);
+        combine(out, 1.0, &self.centre, -1.0);
+        self.rotation.apply(out);
+    }
+
+    /// A `dot` query is not centred: only its direction decides the order of the hits.
+    pub(super) fn project_query(&self, values: &[f32], out: &mut [Floats]) -> QueryScale {
+        if self.metric != Metric::Dot {
+            self.project_record(values, out);
+            return QueryScale::default();
+        }
+        let length = self.load(values, true, out);
+        let at_centre =
+            values.iter().zip(self.centre()).map(|(&q, &c)| f64::from(q) * f64::from(c));
+        self.rotation.apply(out);
+        QueryScale { length, at_centre: at_centre.sum() }
+    }
+
+    /// Turns a projected record into a projected query of the same content.
+    pub(super) fn record_to_query(&self, projected: &mut [Floats]) {
+        if self.metric == Metric::Dot {
+            let mut centre = self.centre.clone();
+            self.rotation.apply(&mut centre);
+            combine(projected, 1.0, &centre, 1.0);
+            normalise(projected);
+        }
+    }
+
+    /// Pads `values` into `out`. If it normalises them, it returns the length that they had.
+    fn load(&self, values: &[f32], normalises: bool, out: &mut [Floats]) -> f64 {
+        let (filled, padding) = flat_mut(out).split_at_mut(values.len());
+        filled.copy_from_slice(values);
+        padding.fill(0.0);
+        if normalises { normalise(out) } else { 1.0 }
+    }
+}
+
+/// Scales `values` to length 1, unless they are all zero, and returns the length that they had.
+fn normalise(values: &mut [Floats]) -> f64 {
+    let squares = inner_product(values, values);
+    if squares > 1e-24 {
+        let factor = squares.sqrt().recip();
+        flat_mut(values).iter_mut().for_each(|value| *value *= factor);
+        return squares.sqrt().into();
+    }
+    // The squares of tiny coordinates vanish in f32.
+    let length = flat(values).iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+    if length > 0.0 {
+        flat_mut(values).iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
+    }
+    length
+}

@@ -1,0 +1,92 @@
+//! The vector index: k-means buckets, sign-bit sketches of rotated residuals, and a re-rank at
+//! eight and sixteen bits. The literature calls it IVF with RaBitQ codes and SOAR-style spilling.
+
+mod blocks;
+mod buckets;
+mod calibrate;
+mod centroids;
+mod effort;
+mod encoded;
+mod frame;
+mod kmeans;
+mod ladder;
+mod rows;
+mod scoring;
+mod search;
+mod training;
+
+pub use frame::Frame;
+pub use training::Checkpoint;
+
+use self::buckets::Buckets;
+use self::centroids::Assignment;
+use self::rows::Rows;
+use super::Slot;
+
+pub struct VectorIndex {
+    frame: Frame,
+    rows: Rows,
+    /// Until it is trained, every query compares with every row.
+    buckets: Option<Buckets>,
+}
+
+/// Records projected and assigned, ready to append.
+pub struct Batch {
+    rows: Rows,
+    assignments: Vec<Assignment>,
+}
+
+impl VectorIndex {
+    pub fn new(frame: Frame) -> Self {
+        Self { rows: Rows::new(frame.width()), frame, buckets: None }
+    }
+
+    pub fn frame(&self) -> &Frame {
+        &self.frame
+    }
+
+    pub fn stage<'a>(&self, vectors: impl Iterator<Item = &'a [f32]>) -> Batch {
+        let (mut rows, mut projected) = (Rows::new(self.frame.width()), self.frame.zeros());
+        for vector in vectors {
+            self.frame.project_record(vector, &mut projected);
+            rows.push(&projected);
+        }
+        let all = Vec::from_iter(0..rows.count() as u32);
+        let assign = |buckets: &Buckets| buckets.centroids.assign(rows.planes(), &all);
+        Batch { assignments: self.buckets.as_ref().map(assign).unwrap_or_default(), rows }
+    }
+
+    pub fn append(&mut self, batch: &Batch) {
+        self.rows.append(&batch.rows);
+        if let Some(buckets) = &mut self.buckets {
+            let mut vector = self.frame.zeros();
+            for (row, assignment) in (0..).zip(&batch.assignments) {
+                batch.rows.decode(row, &mut vector);
+                buckets.push(&self.frame, &vector, assignment);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, slot: Slot) {
+        if let Some(buckets) = &mut self.buckets {
+            buckets.remove(slot);
+        }
+    }
+
+    /// Training is due once this reaches 1.
+    pub fn staleness(&self, alive: usize) -> f32 {
+        match &self.buckets {
+            Some(buckets) => buckets.staleness(),
+            None => alive as f32 / training::FEWEST_RECORDS as f32,
+        }
+    }
+
+    pub fn largest_bucket(&self) -> usize {
+        let largest = self.buckets.as_ref().and_then(|buckets| buckets.blocks.sizes().max());
+        largest.unwrap_or(self.rows.count())
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.rows.memory_bytes() + self.buckets.as_ref().map_or(0, Buckets::memory_bytes)
+    }
+}

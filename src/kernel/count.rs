@@ -1,0 +1,134 @@
+//! Counts, for many records at once, how many of a query's features each has.
+//! A line of counters covers 64 records, as one word of a bitmap does.
+
+use fearless_simd::{dispatch, f32x16, mask8x64, prelude::*, u8x64};
+use fearless_simd_macros::simd;
+
+use super::{Floats, Line, level};
+
+/// The most features that may be counted between two calls of [`drain`].
+pub const MOST_PER_PASS: usize = u8::MAX as usize;
+
+/// Adds 1 to the counter of each bit set in `bitmap`.
+pub fn add_bitmap(counters: &mut [Line], bitmap: &[u64]) {
+    dispatch!(level(), simd => add_bitmap_with(simd, counters, bitmap));
+}
+
+#[simd]
+fn add_bitmap_with<S: Simd>(simd: S, counters: &mut [Line], bitmap: &[u64]) {
+    for (line, &bits) in counters.iter_mut().zip(bitmap) {
+        line.0 = increment(u8x64::load_array_ref(simd, &line.0), bits).into();
+    }
+}
+
+#[inline(always)]
+fn increment<S: Simd>(counts: u8x64<S>, bits: u64) -> u8x64<S> {
+    mask8x64::from_bitmask(counts.token(), bits).select(counts + 1, counts)
+}
+
+/// The words of one bit plane for 512 records.
+pub type Plane = [u64; 8];
+
+/// For 512 records, counts the `(bin, symbol)` pairs that each has. `tile` holds `depth` planes
+/// for each bin: one for each bit of the symbol.
+pub fn add_symbols(counters: &mut [Line; 8], tile: &[Plane], depth: usize, wanted: &[(u32, u8)]) {
+    dispatch!(level(), simd => add_symbols_with(simd, counters, tile, depth, wanted));
+}
+
+#[simd]
+fn add_symbols_with<S: Simd>(
+    simd: S,
+    counters: &mut [Line; 8],
+    tile: &[Plane],
+    depth: usize,
+    wanted: &[(u32, u8)],
+) {
+    let mut counts = [u8x64::splat(simd, 0); 8];
+    for &(bin, symbol) in wanted {
+        let mut equal = [u64::MAX; 8];
+        for (bit, plane) in tile[bin as usize * depth..][..depth].iter().enumerate() {
+            let flip = u64::from(symbol >> bit & 1).wrapping_sub(1);
+            for (equal, word) in equal.iter_mut().zip(plane) {
+                *equal &= word ^ flip;
+            }
+        }
+        for (count, equal) in counts.iter_mut().zip(equal) {
+            *count = increment(*count, equal);
+        }
+    }
+    for (line, count) in counters.iter_mut().zip(counts) {
+        line.0 = (u8x64::load_array_ref(simd, &line.0) + count).into();
+    }
+}
+
+#[inline(always)]
+fn as_floats<S: Simd>(counts: u8x64<S>) -> [f32x16<S>; 4] {
+    let (first, second) = counts.widen();
+    let ((a, b), (c, d)) = (first.widen(), second.widen());
+    [
+        a.cast_signed().to_float(),
+        b.cast_signed().to_float(),
+        c.cast_signed().to_float(),
+        d.cast_signed().to_float(),
+    ]
+}
+
+/// Adds the counters to `totals` and zeroes them.
+pub fn drain(counters: &mut [Line], totals: &mut [Floats]) {
+    dispatch!(level(), simd => drain_with(simd, counters, totals));
+}
+
+#[simd]
+fn drain_with<S: Simd>(simd: S, counters: &mut [Line], totals: &mut [Floats]) {
+    for (line, totals) in counters.iter_mut().zip(totals.as_chunks_mut::<4>().0) {
+        let counts = as_floats(u8x64::load_array_ref(simd, &line.0));
+        for (total, count) in totals.iter_mut().zip(counts) {
+            total.0 = (f32x16::load_array_ref(simd, &total.0) + count).into();
+        }
+        *line = Line::ZERO;
+    }
+}
+
+/// A record passes if `count >= base + per_element * size`.
+#[derive(Clone, Copy)]
+pub struct Bar {
+    pub base: f32,
+    pub per_element: f32,
+}
+
+/// Marks in `passed`, a word for each line, the records whose count clears the bar. A count is
+/// the record's counter, plus its entry in `totals` if there are any.
+pub fn clear_bar(
+    counters: &[Line],
+    totals: Option<&[Floats]>,
+    sizes: &[Floats],
+    bar: Bar,
+    passed: &mut [u64],
+) {
+    dispatch!(level(), simd => clear_bar_with(simd, counters, totals, sizes, bar, passed));
+}
+
+#[simd]
+fn clear_bar_with<S: Simd>(
+    simd: S,
+    counters: &[Line],
+    totals: Option<&[Floats]>,
+    sizes: &[Floats],
+    bar: Bar,
+    passed: &mut [u64],
+) {
+    let per_element = f32x16::splat(simd, bar.per_element);
+    let lines = counters.iter().zip(sizes.as_chunks::<4>().0).zip(passed);
+    for (at, ((line, sizes), passed)) in lines.enumerate() {
+        let mut bits = 0;
+        let counts = as_floats(u8x64::load_array_ref(simd, &line.0));
+        for (part, (mut count, size)) in counts.into_iter().zip(sizes).enumerate() {
+            if let Some(totals) = totals {
+                count += f32x16::load_array_ref(simd, &totals[4 * at + part].0);
+            }
+            let needed = f32x16::load_array_ref(simd, &size.0).mul_add(per_element, bar.base);
+            bits |= count.simd_ge(needed).to_bitmask() << (16 * part);
+        }
+        *passed = bits;
+    }
+}

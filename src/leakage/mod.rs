@@ -1,0 +1,154 @@
+//! What a collection can still leak: analytic bounds, and statistics of what is stored.
+
+mod bounds;
+mod summary;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::model::{Mode, Settings};
+use crate::privacy::Mechanism;
+
+/// What a collection leaks, to whom.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = LeakageReport)]
+pub struct Report {
+    pub mode: Mode,
+    /// Who can still learn what, in plain words.
+    pub summary: String,
+    #[schema(value_type = GuaranteeSchema)]
+    pub guarantee: Guarantee,
+    pub metrics: Vec<Metric>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GuaranteeKind {
+    None,
+    EncryptionAtRest,
+    DifferentialPrivacy,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Guarantee {
+    pub kind: GuaranteeKind,
+    #[serde(flatten)]
+    pub privacy: Option<DifferentialPrivacy>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DifferentialPrivacy {
+    pub epsilon: f64,
+    pub epsilon_per_release: f64,
+    pub delta: f64,
+    pub neighbours: String,
+    pub epsilon_any_two: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sigma: Option<f64>,
+}
+
+/// The formal guarantee. All but `kind` appear only with `differential_privacy`.
+// Flattening would put `allOf` in the spec, which SDK generators handle badly.
+#[derive(ToSchema)]
+#[schema(as = Guarantee)]
+#[expect(dead_code, reason = "it only describes `Guarantee`")]
+struct GuaranteeSchema {
+    kind: GuaranteeKind,
+    /// The privacy loss of one id, over all the releases that it may have.
+    epsilon: Option<f64>,
+    epsilon_per_release: Option<f64>,
+    delta: Option<f64>,
+    /// The pairs of records that epsilon makes hard to tell apart.
+    neighbours: Option<String>,
+    /// Epsilon between any two records at all; null if there is no bound.
+    epsilon_any_two: Option<f64>,
+    /// Vectors: the standard deviation of the noise in each coordinate.
+    sigma: Option<f64>,
+}
+
+/// `upper`: no attacker does better. `lower`: an attack achieved it. `descriptive`: neither.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Bound {
+    Upper,
+    Lower,
+    Descriptive,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = LeakageMetric)]
+pub struct Metric {
+    pub name: &'static str,
+    /// Null where there is no bound, or nothing to measure.
+    #[schema(required)]
+    pub value: Option<f64>,
+    pub unit: &'static str,
+    pub bound: Bound,
+    pub meaning: &'static str,
+}
+
+/// What the engine knows of a collection as it stands.
+#[derive(Default)]
+pub struct Facts {
+    pub items: usize,
+    pub largest_bucket: Option<usize>,
+    /// Noisy set sketches with most of their bins occupied.
+    pub saturated: Option<usize>,
+    pub key_shares_device: bool,
+}
+
+pub fn report(settings: &Settings, mechanism: Option<Mechanism>, facts: &Facts) -> Report {
+    let guarantee = guarantee(settings, mechanism);
+    let releases = settings.noise().map_or(1, |noise| noise.max_releases);
+    let share = |count: Option<usize>| {
+        count.filter(|_| facts.items > 0).map(|count| (count as f64 / facts.items as f64).min(1.0))
+    };
+    let mut metrics = bounds::metrics(mechanism, releases);
+    metrics.push(Metric {
+        name: "largest_bucket_share",
+        value: share(facts.largest_bucket),
+        unit: "share",
+        bound: Bound::Descriptive,
+        meaning: "The share of the items in the fullest bucket. It is 1 until vectors are \
+                  bucketed, and null for a collection that is empty or has no buckets. A sudden \
+                  rise suggests flooding.",
+    });
+    metrics.extend(facts.saturated.map(|_| Metric {
+        name: "saturated_share",
+        value: share(facts.saturated),
+        unit: "share",
+        bound: Bound::Descriptive,
+        meaning: "The share of sketches with over three quarters of their bins occupied. They \
+                  match each other whatever they hold; a larger typical_size avoids it.",
+    }));
+    let summary = summary::write(settings, mechanism, &guarantee, facts);
+    Report { mode: settings.mode(), summary, guarantee, metrics }
+}
+
+pub fn guarantee(settings: &Settings, mechanism: Option<Mechanism>) -> Guarantee {
+    let Some((noise, mechanism)) = settings.noise().zip(mechanism) else {
+        let is_sealed = settings.mode() != Mode::None;
+        let kind = if is_sealed { GuaranteeKind::EncryptionAtRest } else { GuaranteeKind::None };
+        return Guarantee { kind, privacy: None };
+    };
+    let (releases, neighbours) = (noise.max_releases, summary::neighbours(settings, noise));
+    let privacy = match mechanism {
+        Mechanism::Gaussian(noise) => DifferentialPrivacy {
+            epsilon: noise.epsilon(releases),
+            epsilon_per_release: noise.epsilon(1),
+            delta: noise.delta(),
+            neighbours,
+            epsilon_any_two: noise.epsilon_any_two(releases),
+            sigma: Some(noise.sigma()),
+        },
+        Mechanism::Response(noise) => DifferentialPrivacy {
+            epsilon: noise.epsilon(releases),
+            epsilon_per_release: noise.epsilon(1),
+            delta: 0.0,
+            neighbours,
+            epsilon_any_two: Some(noise.epsilon_any_two(releases)),
+            sigma: None,
+        },
+    };
+    Guarantee { kind: GuaranteeKind::DifferentialPrivacy, privacy: Some(privacy) }
+}

@@ -1,0 +1,20 @@
+//! Ids, records, settings, filters and queries. A value of these types has been validated.
+
+mod filter;
+mod invalid;
+pub mod limits;
+mod query;
+mod record;
+mod scalar;
+mod settings;
+mod settings_spec;
+
+pub use filter::{Condition, Filter};
+pub use invalid::Invalid;
+pub use query::{Answer, Hit, Measure, Query, Subject};
+pub use record::{CollectionName, Content, Id, IfExists, Item, Payload, Record};
+pub use scalar::Scalar;
+pub use settings::{Kind, Neighbours, Noise, Privacy, SetSettings, Settings, Source};
+pub use settings_spec::{
+    Buckets, Keep, KindName, Metric, Mode, PrivacySpec, SettingsSpec, Shingle, ShingleUnit,
+};

@@ -1,0 +1,88 @@
+//! What the guard lets through: releases to store and index, and probes to search with.
+
+use std::borrow::Cow;
+
+use super::{NoisySet, NoisyVector, SymbolProbe};
+use crate::model::{Content, Id, Item, Payload};
+use crate::sketch::SetSketch;
+
+/// A record as its collection's mode keeps it. Only the guard makes one.
+#[derive(Clone)]
+pub struct Release<'a> {
+    pub(super) id: Id,
+    pub(super) payload: Option<Payload>,
+    pub(super) body: Body<'a>,
+}
+
+/// The noisy variants have no field that could hold raw content.
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a boxed signature would cost every record a call")]
+pub(super) enum Body<'a> {
+    Vector(Vec<f32>),
+    Set(SetSketch, Option<Content<'a>>),
+    NoisyVector(NoisyVector),
+    NoisySet(NoisySet),
+}
+
+/// The part of a release that an index takes.
+#[derive(Clone, Copy)]
+pub enum Sketch<'a> {
+    Vector(&'a [f32]),
+    Set(&'a SetSketch),
+    NoisySet(&'a NoisySet),
+}
+
+impl Release<'_> {
+    pub fn id(&self) -> &Id {
+        &self.id
+    }
+
+    pub fn payload(&self) -> Option<&Payload> {
+        self.payload.as_ref()
+    }
+
+    pub fn sketch(&self) -> Sketch<'_> {
+        match &self.body {
+            Body::Vector(values) => Sketch::Vector(values),
+            Body::NoisyVector(noisy) => Sketch::Vector(&noisy.0),
+            Body::Set(sketch, _) => Sketch::Set(sketch),
+            Body::NoisySet(noisy) => Sketch::NoisySet(noisy),
+        }
+    }
+
+    pub fn into_owned(self) -> Release<'static> {
+        let body = match self.body {
+            Body::Vector(values) => Body::Vector(values),
+            Body::Set(sketch, content) => Body::Set(sketch, content.map(Content::into_owned)),
+            Body::NoisyVector(noisy) => Body::NoisyVector(noisy),
+            Body::NoisySet(noisy) => Body::NoisySet(noisy),
+        };
+        Release { id: self.id, payload: self.payload, body }
+    }
+
+    /// What a reader gets back.
+    pub fn into_item(self) -> Item {
+        let content = match self.body {
+            Body::Vector(values) => Some(Content::Vector(values.into())),
+            Body::Set(_, content) => content.map(Content::into_owned),
+            Body::NoisyVector(_) | Body::NoisySet(_) => None,
+        };
+        Item { id: self.id, content, payload: self.payload }
+    }
+}
+
+/// A query, in the form that its collection's index compares.
+#[expect(clippy::large_enum_variant, reason = "a boxed signature would cost every query a call")]
+pub enum Probe<'a> {
+    Vector(VectorProbe<'a>),
+    Set(SetSketch),
+    Symbols(SymbolProbe),
+}
+
+pub struct VectorProbe<'a> {
+    pub values: Cow<'a, [f32]>,
+    /// Noise shrinks a cosine by this factor.
+    pub cosine_gain: f64,
+    /// Noise adds this to a squared distance.
+    pub distance_excess: f64,
+}

@@ -1,0 +1,228 @@
+//! Noise for sets, text and fields: one-permutation hashing, then randomized response on each bin.
+//!
+//! **Claim.** For two records whose element sets differ in at most m elements, one release is
+//! `epsilon`-differentially private, whatever their size and whatever the hash function.
+//!
+//! **Proof sketch.** An element falls in one bin, and empty bins are not filled from others, so
+//! one element changes at most one bin's symbol. Every bin, empty ones too, becomes a uniform
+//! symbol with probability at least `B / (e^e0 + B - 1)`, which bounds the odds of any output by
+//! `e^e0`, where `e0 = epsilon / m`. Bins are independent, so m of them cost `m e0`.
+
+use super::noise_source::NoiseSource;
+use crate::model::Source;
+
+/// A draw's top bits toss the coin, and the other four choose the symbol.
+const COIN_BITS: u32 = 28;
+
+/// A sketch that has had its noise: a symbol for each bin, 0 standing for an empty one. Only the
+/// mechanism makes one.
+#[derive(Clone)]
+pub struct NoisySet {
+    pub(super) symbols: Vec<u8>,
+    pub(super) bits_per_symbol: u8,
+}
+
+impl NoisySet {
+    pub fn symbols(&self) -> &[u8] {
+        &self.symbols
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct RandomizedResponse {
+    bins: usize,
+    bits_per_symbol: u32,
+    epsilon: f64,
+    /// m: how many elements may differ between neighbours.
+    sensitivity: u32,
+    /// The chance that a bin is replaced, in units of 2^-28, rounded up.
+    replace_below: u32,
+}
+
+impl RandomizedResponse {
+    pub(super) fn new(source: &Source, epsilon: f64, protect: u32, typical_size: u32) -> Self {
+        // A changed word or character removes up to w shingles, and adds as many.
+        let sensitivity = match source {
+            Source::Set => protect,
+            Source::Text(shingle) => 2 * shingle.size * protect,
+            Source::Fields(_) => 4 * protect,
+        };
+        let per_bin = epsilon / f64::from(sensitivity);
+        let bits_per_symbol = match per_bin {
+            ..=2.5 => 1,
+            ..=6.0 => 2,
+            _ => 4,
+        };
+        let symbols = f64::from(1 << bits_per_symbol);
+        let chance = symbols / (per_bin.exp() + symbols - 1.0);
+        Self {
+            bins: (16 * typical_size as usize).next_multiple_of(64),
+            bits_per_symbol,
+            epsilon,
+            sensitivity,
+            replace_below: (chance * f64::from(1 << COIN_BITS)) as u32 + 1,
+        }
+    }
+
+    /// The symbol of each bin before noise.
+    pub(super) fn clean_symbols(&self, hashes: &[u64]) -> Vec<u8> {
+        let mut least = vec![u64::MAX; self.bins];
+        for &hash in hashes {
+            let bin = (u64::from(hash as u32) * self.bins as u64) >> 32;
+            least[bin as usize] = least[bin as usize].min(hash >> 32);
+        }
+        // The low bits of a minimum are still uniform.
+        let nonzero = self.symbol_count() as u64 - 1;
+        let symbol = |least: u64| {
+            if least == u64::MAX { 0 } else { 1 + (((least & 0xffff) * nonzero) >> 16) }
+        };
+        least.into_iter().map(|least| symbol(least) as u8).collect()
+    }
+
+    pub(super) fn release(&self, hashes: &[u64], noise: &mut NoiseSource) -> NoisySet {
+        let (mut symbols, mut draws) = (self.clean_symbols(hashes), vec![0; self.bins]);
+        noise.fill(&mut draws);
+        let mask = self.symbol_count() as u8 - 1;
+        for (symbol, draw) in symbols.iter_mut().zip(draws) {
+            let is_replaced = draw >> (32 - COIN_BITS) < self.replace_below;
+            *symbol = if is_replaced { draw as u8 & mask } else { *symbol };
+        }
+        NoisySet { symbols, bits_per_symbol: self.bits_per_symbol as u8 }
+    }
+
+    /// The same claim with `share` of the noise, for tests that must catch it.
+    #[cfg(test)]
+    pub(super) fn weakened(self, share: f64) -> Self {
+        Self { replace_below: (f64::from(self.replace_below) * share) as u32, ..self }
+    }
+
+    pub fn bins(&self) -> usize {
+        self.bins
+    }
+
+    pub fn bits_per_symbol(&self) -> usize {
+        self.bits_per_symbol as usize
+    }
+
+    pub fn symbol_count(&self) -> usize {
+        1 << self.bits_per_symbol
+    }
+
+    pub fn epsilon(&self, releases: u32) -> f64 {
+        self.epsilon * f64::from(releases)
+    }
+
+    /// e0: the epsilon of one element.
+    pub fn epsilon_per_bin(&self) -> f64 {
+        self.epsilon / f64::from(self.sensitivity)
+    }
+
+    /// Epsilon between any two records at all.
+    pub fn epsilon_any_two(&self, releases: u32) -> f64 {
+        self.epsilon_per_bin() * self.bins as f64 * f64::from(releases)
+    }
+
+    /// t: the chance that a bin is left alone.
+    pub fn kept(&self) -> f64 {
+        (1.0 - f64::from(self.replace_below) / f64::from(1 << COIN_BITS)).max(1e-9)
+    }
+
+    /// q: the chance that noise writes one particular symbol in a bin.
+    pub fn stray(&self) -> f64 {
+        (1.0 - self.kept()) / self.symbol_count() as f64
+    }
+
+    /// An unbiased estimate of the bins occupied before noise, from those that are nonzero after.
+    #[inline(always)]
+    pub fn occupied(&self, nonzero: f64) -> f64 {
+        let bins = self.bins as f64;
+        bins - (bins - nonzero - bins * self.stray()) / self.kept()
+    }
+
+    /// A function from a record's matches with `probe`, and its nonzero bins, to an estimate of
+    /// their Jaccard similarity. It is not clamped, so that it ranks well.
+    pub fn scorer(
+        &self,
+        probe: &SymbolProbe,
+        stored: &Population,
+    ) -> impl Fn(f32, f32) -> f32 + use<> {
+        let (bins, q, t) = (self.bins as f64, self.stray(), self.kept());
+        let (nonzero_symbols, asked) = (self.symbol_count() as f64 - 1.0, probe.bins.len() as f64);
+
+        // A record's size is estimated with much noise, so pull it towards the collection's mean.
+        let noise_variance = bins * (q + t) * (1.0 - q - t);
+        let trust = (1.0 - noise_variance / stored.variance()).max(0.0);
+        let size_base = self.occupied(stored.mean() * (1.0 - trust));
+        let size_slope = trust / t;
+
+        // Bins that truly agree number `(matches - expected - slope * nonzero) * gain`, without
+        // bias. With noise on both sides, that is the sum over bins and nonzero symbols s of
+        // `([y = s] - q) ([y' = s] - q) / t²`, whose two factors are independent.
+        let (query_size, expected, slope, gain) = if probe.is_noisy {
+            let size = (size_base + size_slope * asked).clamp(1.0, bins);
+            (size, q * asked - bins * nonzero_symbols * q * q, q, 1.0 / (t * t))
+        } else {
+            (asked.max(1.0), q * asked, 0.0, 1.0 / t)
+        };
+
+        let [n, expected, slope, gain, size_base, size_slope, bins, per_bin, per_symbol] = [
+            query_size,
+            expected,
+            slope,
+            gain,
+            size_base,
+            size_slope,
+            bins,
+            1.0 / bins,
+            1.0 / nonzero_symbols,
+        ]
+        .map(|value| value as f32);
+        #[inline(always)]
+        move |matches, nonzero| {
+            let size = (size_base + size_slope * nonzero).max(1.0).min(bins);
+            let agreeing = (matches - expected - slope * nonzero) * gain;
+            let by_chance = (size * per_bin * per_symbol).min(0.9);
+            let shared = (agreeing - n * by_chance) / (1.0 - by_chance);
+            shared / (n + size - shared - (n - shared) * size * per_bin).max(n)
+        }
+    }
+}
+
+/// A query's nonzero bins and their symbols.
+pub struct SymbolProbe {
+    pub bins: Vec<(u32, u8)>,
+    /// The query is a stored sketch, so it carries noise of its own.
+    is_noisy: bool,
+}
+
+impl SymbolProbe {
+    pub(super) fn new(symbols: &[u8], is_noisy: bool) -> Self {
+        let bins = (0..).zip(symbols.iter().copied()).filter(|&(_, symbol)| symbol != 0);
+        Self { bins: bins.collect(), is_noisy }
+    }
+}
+
+/// The number of nonzero bins across a collection's noisy sketches.
+#[derive(Default)]
+pub struct Population {
+    count: f64,
+    sum: f64,
+    squares: f64,
+}
+
+impl Population {
+    /// Adds a sketch, or with a weight of -1 takes it out.
+    pub fn add(&mut self, nonzero: f32, weight: f64) {
+        self.count += weight;
+        self.sum += weight * f64::from(nonzero);
+        self.squares += weight * f64::from(nonzero).powi(2);
+    }
+
+    fn mean(&self) -> f64 {
+        self.sum / self.count.max(1.0)
+    }
+
+    fn variance(&self) -> f64 {
+        (self.squares / self.count.max(1.0) - self.mean().powi(2)).max(f64::MIN_POSITIVE)
+    }
+}

@@ -1,0 +1,84 @@
+//! Turns entries and checkpoints into the only bytes that a store accepts, and back.
+
+use super::{CollectionId, CollectionKeys, Entry};
+use crate::crypto::{self, Key};
+
+/// Room for the tag and the salt.
+const SEAL_BYTES: usize = 40;
+
+/// Bytes that are fit to store. Only a [`Sealer`] makes them, and what a store gives back is a
+/// plain vector, which never converts to this.
+pub struct Sealed(Vec<u8>);
+
+impl Sealed {
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Where in a collection a value belongs. It opens nowhere else.
+#[derive(Debug, Clone, Copy)]
+pub enum Place {
+    Row(u64),
+    Checkpoint,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not what was stored there")]
+pub struct Unreadable(pub Place);
+
+/// In mode `none` it has no key, and passes bytes through.
+pub struct Sealer {
+    collection: CollectionId,
+    key: Option<Key>,
+}
+
+impl Sealer {
+    pub fn new(collection: CollectionId, keys: &CollectionKeys) -> Self {
+        Self { collection, key: keys.sealing.clone() }
+    }
+
+    pub fn seal_entry(&self, row: u64, entry: &Entry) -> Sealed {
+        self.seal(Place::Row(row), entry.encode(SEAL_BYTES))
+    }
+
+    pub fn open_entry<'a>(&self, row: u64, stored: &'a mut [u8]) -> Result<Entry<'a>, Unreadable> {
+        Entry::decode(self.open(Place::Row(row), stored)?).ok_or(Unreadable(Place::Row(row)))
+    }
+
+    /// A checkpoint holds what an index derived from releases, so it needs only the seal.
+    pub fn seal_checkpoint(&self, checkpoint: Vec<u8>) -> Sealed {
+        self.seal(Place::Checkpoint, checkpoint)
+    }
+
+    pub fn open_checkpoint<'a>(&self, stored: &'a mut [u8]) -> Result<&'a [u8], Unreadable> {
+        self.open(Place::Checkpoint, stored)
+    }
+
+    fn seal(&self, place: Place, mut bytes: Vec<u8>) -> Sealed {
+        if let Some(key) = &self.key {
+            crypto::seal(key, &self.context(place), &mut bytes);
+        }
+        Sealed(bytes)
+    }
+
+    fn open<'a>(&self, place: Place, stored: &'a mut [u8]) -> Result<&'a [u8], Unreadable> {
+        match &self.key {
+            Some(key) => crypto::open(key, &self.context(place), stored).or(Err(Unreadable(place))),
+            None => Ok(stored),
+        }
+    }
+
+    /// The format, the kind of place, the row, the collection.
+    fn context(&self, place: Place) -> [u8; 26] {
+        let (kind, row) = match place {
+            Place::Row(row) => (b'r', row),
+            Place::Checkpoint => (b'c', 0),
+        };
+        let mut context = [0; 26];
+        context[..2].copy_from_slice(&[1, kind]);
+        context[2..10].copy_from_slice(&row.to_be_bytes());
+        context[10..].copy_from_slice(&self.collection.0);
+        context
+    }
+}

@@ -1,0 +1,108 @@
+//! What handlers take from a request, and how they answer. Each refusal is a [`Problem`].
+
+use std::sync::Arc;
+
+use axum::body::{Bytes, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::Response;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::Serialize;
+
+use super::App;
+use super::problem::Problem;
+use crate::engine::{Collection, Engine};
+use crate::model::{Invalid, limits};
+
+pub type Reply = Result<Response, Problem>;
+
+/// The whole body, whatever its `Content-Type`.
+pub struct Body(pub Bytes);
+
+impl<S: Sync> FromRequest<S> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let too_large = || {
+            let detail = format!(
+                "a body is at most {} MiB ({} bytes); import a large file in several batches",
+                limits::BODY_BYTES >> 20,
+                limits::BODY_BYTES
+            );
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
+        };
+        if request.body().size_hint().lower() > limits::BODY_BYTES as u64 {
+            discard(request).await;
+            return Err(too_large());
+        }
+        match Limited::new(request.into_body(), limits::BODY_BYTES).collect().await {
+            Ok(body) => Ok(Self(body.to_bytes())),
+            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
+            Err(_) => {
+                Err(Problem::new(StatusCode::BAD_REQUEST, "bad_body", "the body was cut short"))
+            }
+        }
+    }
+}
+
+/// Most clients send the whole body before they read, and would see a broken pipe instead of the
+/// refusal. So take what they send, for a while, as the reply goes out.
+async fn discard(request: Request) {
+    if request.headers().contains_key(axum::http::header::EXPECT) {
+        return;
+    }
+    let mut body = request.into_body();
+    let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
+    tokio::spawn(tokio::time::timeout(std::time::Duration::from_secs(10), drain));
+}
+
+/// The engine, once it has loaded.
+pub struct Loaded(pub Arc<Engine>);
+
+impl FromRequestParts<Arc<App>> for Loaded {
+    type Rejection = Problem;
+
+    async fn from_request_parts(_: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        Ok(Self(app.engine.wait().await.clone()))
+    }
+}
+
+/// The path's `N`th parameter, decoded.
+pub struct Segment<const N: usize>(pub String);
+
+impl<S: Send + Sync, const N: usize> FromRequestParts<S> for Segment<N> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let parameters = RawPathParams::from_request_parts(parts, state).await;
+        let parameters = parameters.map_err(|_| Invalid::new("path", "must be UTF-8"))?;
+        Ok(Self(parameters.iter().nth(N).expect("the route has that parameter").1.into()))
+    }
+}
+
+/// The collection that the path names.
+pub struct Named(pub Arc<Collection>);
+
+impl FromRequestParts<Arc<App>> for Named {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let Segment::<0>(name) = Segment::from_request_parts(parts, app).await?;
+        Ok(Self(app.engine.wait().await.collection(&name)?))
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Reply {
+    let mut bytes = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut bytes, value).map_err(Problem::internal)?;
+    let mut response = Response::new(bytes.into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok(response)
+}
+
+/// Runs work that may wait for the disk or take long, off the threads that serve connections.
+pub async fn blocking(work: impl FnOnce() -> Reply + Send + 'static) -> Reply {
+    tokio::task::spawn_blocking(work).await.map_err(Problem::internal)?
+}

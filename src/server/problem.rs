@@ -1,0 +1,110 @@
+//! Every error as `application/problem+json`. This is the one place that maps errors to HTTP.
+
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::api::BadJson;
+use crate::engine::Error;
+use crate::model::Invalid;
+use crate::store::StoreError;
+
+/// An error. It never repeats content, ids or keys.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Problem {
+    /// The HTTP status.
+    status: u16,
+    /// A stable name for programs, such as `invalid` or `privacy_budget_exhausted`.
+    code: &'static str,
+    /// What went wrong, and what to do.
+    detail: String,
+    /// The part of the request at fault, such as `items[17].vector[0]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
+        Self { status: status.as_u16(), code, detail: detail.to_string(), field: None }
+    }
+
+    /// The cause goes to the log, since it may name paths on the server.
+    pub fn internal(cause: impl std::fmt::Display) -> Self {
+        tracing::error!("a request failed: {cause}");
+        let detail = "the server failed; its log has the cause";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail)
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).expect("it came from a status");
+        let mut response = (status, axum::Json(self)).into_response();
+        let mut set =
+            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        set(CONTENT_TYPE, "application/problem+json");
+        match status {
+            StatusCode::UNAUTHORIZED => set(WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::SERVICE_UNAVAILABLE => set(RETRY_AFTER, "5"),
+            _ => None,
+        };
+        response
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(Invalid { field, detail }: Invalid) -> Self {
+        let problem = |detail| Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid", detail);
+        if field.is_empty() {
+            return problem(format!("request: {detail}"));
+        }
+        Self { field: Some(field.clone()), ..problem(format!("{field}: {detail}")) }
+    }
+}
+
+impl From<BadJson> for Problem {
+    fn from(error: BadJson) -> Self {
+        match error {
+            BadJson::Syntax(how) => Self::new(
+                StatusCode::BAD_REQUEST,
+                "not_json",
+                format!("the body is not JSON: {how}"),
+            ),
+            BadJson::Wrong(invalid) => invalid.into(),
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        use StatusCode as Status;
+        let (status, code) = match &error {
+            Error::Invalid(invalid) => return invalid.clone().into(),
+            Error::NoSuchCollection => (Status::NOT_FOUND, "collection_not_found"),
+            Error::NoSuchItem | Error::NoSuchSubject(_) => (Status::NOT_FOUND, "item_not_found"),
+            Error::OtherSettings => (Status::CONFLICT, "settings_conflict"),
+            Error::ItemExists(_) => (Status::CONFLICT, "item_exists"),
+            Error::BudgetExhausted(_) => (Status::CONFLICT, "privacy_budget_exhausted"),
+            Error::TooManyCollections => (Status::UNPROCESSABLE_ENTITY, "too_many_collections"),
+            Error::ReplyTooLarge(_) => (Status::UNPROCESSABLE_ENTITY, "reply_too_large"),
+            Error::Stopping => (Status::SERVICE_UNAVAILABLE, "unavailable"),
+            Error::Store(cause) => match **cause {
+                StoreError::Full => (Status::INSUFFICIENT_STORAGE, "disk_full"),
+                StoreError::Failed | StoreError::Behind => {
+                    (Status::SERVICE_UNAVAILABLE, "unavailable")
+                }
+                _ => return Self::internal(error),
+            },
+            Error::MasterKey(_) => return Self::internal(error),
+        };
+        let field = match error {
+            Error::ItemExists(at) | Error::BudgetExhausted(at) => Some(format!("items[{at}].id")),
+            Error::NoSuchSubject(Some(at)) => Some(format!("queries[{at}].id")),
+            Error::NoSuchSubject(None) => Some("id".into()),
+            _ => None,
+        };
+        Self { field, ..Self::new(status, code, error) }
+    }
+}

@@ -1,0 +1,83 @@
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+
+use super::CollectionPath;
+use crate::api::{self, CollectionInfo, CollectionList, DeleteReply};
+use crate::leakage::Report;
+use crate::model::{CollectionName, Settings, SettingsSpec};
+use crate::server::extract::{Body, Loaded, Named, Reply, Segment, blocking, json};
+
+/// List the collections
+#[utoipa::path(get, path = "/v1/collections", tag = "collections", operation_id = "list_collections",
+    responses((status = 200, description = "In order of name.", body = CollectionList)))]
+pub async fn list(Loaded(engine): Loaded) -> Reply {
+    let collections = engine.collections().iter().map(|it| CollectionInfo::from(&**it)).collect();
+    json(&CollectionList { collections })
+}
+
+/// Create a collection
+///
+/// Its settings are fixed for its life. If it exists with other settings, the reply is 409.
+#[utoipa::path(put, path = "/v1/collections/{collection}", tag = "collections",
+    operation_id = "create_collection", params(CollectionPath), request_body = SettingsSpec,
+    responses(
+        (status = 201, description = "Created.", body = CollectionInfo),
+        (status = 200, description = "It exists with the same settings.", body = CollectionInfo),
+    ))]
+pub async fn create(Loaded(engine): Loaded, Segment(name): Segment<0>, Body(body): Body) -> Reply {
+    blocking(move || {
+        let name = CollectionName::new(&name)?;
+        let settings = Settings::try_from(api::parse::<SettingsSpec>(&body)?)?;
+        let (collection, is_new) = engine.create(name, settings)?;
+        let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+        Ok((status, json(&CollectionInfo::from(&*collection))?).into_response())
+    })
+    .await
+}
+
+/// Describe a collection
+#[utoipa::path(get, path = "/v1/collections/{collection}", tag = "collections",
+    operation_id = "get_collection", params(CollectionPath),
+    responses((status = 200, description = "Its settings and state.", body = CollectionInfo)))]
+pub async fn describe(Named(collection): Named) -> Reply {
+    json(&CollectionInfo::from(&*collection))
+}
+
+/// Drop a collection
+///
+/// Its keys are destroyed first, and then its files are overwritten.
+#[utoipa::path(delete, path = "/v1/collections/{collection}", tag = "collections",
+    operation_id = "drop_collection", params(CollectionPath),
+    responses((status = 200, description = "How many items it held.", body = DeleteReply)))]
+pub async fn remove(Loaded(engine): Loaded, Named(collection): Named) -> Reply {
+    blocking(move || {
+        engine.drop_collection(collection.name().as_str())?;
+        json(&DeleteReply { deleted: collection.count() })
+    })
+    .await
+}
+
+/// Erase deleted items from the disk
+///
+/// Answers once every item deleted or replaced before the call is gone. The server also purges by
+/// itself, by default an hour after a delete.
+#[utoipa::path(post, path = "/v1/collections/{collection}/purge", tag = "collections",
+    operation_id = "purge_collection", params(CollectionPath),
+    responses((status = 200, description = "They are gone.", body = CollectionInfo)))]
+pub async fn purge(Named(collection): Named) -> Reply {
+    blocking(move || {
+        collection.purge()?;
+        json(&CollectionInfo::from(&*collection))
+    })
+    .await
+}
+
+/// Report what a collection leaks
+///
+/// Its formal guarantee, bounds on what an attacker can learn, and a summary in plain words.
+#[utoipa::path(get, path = "/v1/collections/{collection}/leakage", tag = "leakage",
+    operation_id = "get_leakage", params(CollectionPath),
+    responses((status = 200, description = "The report.", body = Report)))]
+pub async fn leakage(Named(collection): Named) -> Reply {
+    json(&collection.leakage())
+}

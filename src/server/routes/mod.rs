@@ -1,0 +1,69 @@
+//! The routes. One registration gives both a route and its place in the spec.
+
+mod collections;
+mod items;
+mod search;
+mod status;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::gate::Gate;
+use super::problem::Problem;
+use super::{App, spec};
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it only describes the path")]
+struct CollectionPath {
+    /// The collection's name.
+    #[param(pattern = "^[A-Za-z0-9_-]{1,64}$")]
+    collection: String,
+}
+
+pub fn router(app: &Arc<App>) -> Router {
+    let (router, mut spec) = OpenApiRouter::with_openapi(spec::Outline::openapi())
+        .routes(routes!(status::health))
+        .routes(routes!(status::ready))
+        .routes(routes!(status::metrics))
+        .routes(routes!(status::info))
+        .routes(routes!(collections::list))
+        .routes(routes!(collections::create, collections::describe, collections::remove))
+        .routes(routes!(collections::leakage))
+        .routes(routes!(collections::purge))
+        .routes(routes!(items::upsert))
+        .routes(routes!(items::get_one, items::delete_one))
+        .routes(routes!(items::set_payload))
+        .routes(routes!(items::get_many))
+        .routes(routes!(items::delete_many))
+        .routes(routes!(items::scroll))
+        .routes(routes!(search::query))
+        .routes(routes!(search::query_batch))
+        .split_for_parts();
+    spec::complete(&mut spec);
+    // The default validator would send the spec's address to a third party.
+    let docs = SwaggerUi::new("/docs").url("/openapi.json", spec);
+    let gate_app = app.clone();
+    router
+        .merge(docs.config(Config::default().validator_url("none")))
+        .fallback(async || {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                "route_not_found",
+                "no such route; /docs lists them",
+            )
+        })
+        .method_not_allowed_fallback(async || {
+            let detail =
+                "this route does not take that method; the Allow header lists those it does";
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
+        })
+        .layer(tower::layer::layer_fn(move |route| Gate { app: gate_app.clone(), route }))
+        .with_state(app.clone())
+}

@@ -1,0 +1,42 @@
+//! The parts of the OpenAPI spec that no single handler owns.
+
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+
+use super::problem::Problem;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "nearveil"),
+    components(schemas(Problem)),
+    tags(
+        (name = "collections", description = "A collection holds one kind of record in one privacy mode."),
+        (name = "items", description = "Store, read and delete records."),
+        (name = "search", description = "Find similar records."),
+        (name = "leakage", description = "What an attacker can still learn."),
+        (name = "server", description = "Health, limits and metrics."),
+    )
+)]
+pub struct Outline;
+
+/// Gives every operation the error reply, and the closed ones their need of a key.
+pub fn complete(spec: &mut openapi::OpenApi) {
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    spec.components.get_or_insert_default().add_security_scheme("api_key", scheme);
+    let problem = ResponseBuilder::new()
+        .description("An error.")
+        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for (path, item) in &mut spec.paths.paths {
+        for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete] {
+            let Some(operation) = operation else { continue };
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+            if !super::access::is_public(path) {
+                // A server with no key needs none, hence the empty alternative.
+                let key = SecurityRequirement::new("api_key", [""; 0]);
+                operation.security = Some(vec![key, SecurityRequirement::default()]);
+            }
+        }
+    }
+}

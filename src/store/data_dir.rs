@@ -1,0 +1,135 @@
+//! The data folder.
+//!
+//! ```text
+//! lock
+//! collections/ID/current            the number of the generation in use
+//! collections/ID/N/manifest.json    name, settings and wrapped keys
+//! collections/ID/N/head             a copy of the log's head, kept outside sled
+//! collections/ID/N/sled/
+//! ```
+//! A collection is built as `ID.new` and dropped as `ID.dropped`, so one rename decides whether it
+//! exists, and a start clears both kinds away.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::sled_store::SledStore;
+use super::{Result, Store, StoreError, files};
+use crate::privacy::CollectionId;
+
+pub struct DataDir {
+    collections: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    /// Creates the folder if need be, and locks it against other servers.
+    pub fn open(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path)?;
+        files::create_folder(&path)?;
+        let lock = File::options().create(true).append(true).open(path.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => StoreError::InUse,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        let collections = path.join("collections");
+        files::create_folder(&collections)?;
+        Ok(Self { collections, _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.collections.parent().expect("it was joined to the data folder")
+    }
+
+    /// The collections that exist. Reading them changes nothing.
+    pub fn collections(&self) -> Result<Vec<CollectionFolder>> {
+        Ok(self.folders(None)?.into_iter().map(CollectionFolder).collect())
+    }
+
+    /// Finishes the creations and drops that a crash cut short.
+    pub fn clear_leftovers(&self) -> Result<()> {
+        let leftovers = [self.folders(Some("new"))?, self.folders(Some("dropped"))?].concat();
+        Ok(leftovers.iter().try_for_each(|folder| files::shred(folder))?)
+    }
+
+    pub fn create(&self, id: CollectionId, manifest: &[u8]) -> Result<Arc<dyn Store>> {
+        let folder = CollectionFolder(self.collections.join(hex::encode(id.0)));
+        let staged = CollectionFolder(folder.0.with_extension("new"));
+        staged.create_generation(1, manifest)?;
+        staged.set_current(1)?;
+        files::rename(&staged.0, &folder.0)?;
+        // Left in place, it would come back at the next start, perhaps beside a retry of its name.
+        folder.open().or_else(|error| folder.erase().and(Err(error)))
+    }
+
+    /// The folders named by an id, with that extension. Anything else is not ours to touch.
+    fn folders(&self, extension: Option<&str>) -> Result<Vec<PathBuf>> {
+        let is_id = |name: &str| hex::decode_to_slice(name, &mut [0; 16]).is_ok();
+        let mut folders = files::list(&self.collections)?;
+        folders.retain(|path| {
+            path.file_stem().and_then(|stem| stem.to_str()).is_some_and(is_id)
+                && path.extension() == extension.map(AsRef::as_ref)
+        });
+        Ok(folders)
+    }
+}
+
+#[derive(Clone)]
+pub struct CollectionFolder(PathBuf);
+
+impl CollectionFolder {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn manifest(&self) -> Result<Vec<u8>> {
+        Ok(fs::read(self.generation(self.current()?).join("manifest.json"))?)
+    }
+
+    /// Opens the current generation, and erases any other that a crash left.
+    pub fn open(&self) -> Result<Arc<dyn Store>> {
+        let current = self.current()?;
+        let store = SledStore::open(self.clone(), current)?;
+        self.erase_generations_but(current)?;
+        Ok(Arc::new(store))
+    }
+
+    pub(super) fn generation(&self, number: u64) -> PathBuf {
+        self.0.join(number.to_string())
+    }
+
+    pub(super) fn create_generation(&self, number: u64, manifest: &[u8]) -> Result<()> {
+        let folder = self.generation(number);
+        files::create_folder(&folder)?;
+        files::write(&folder.join("head"), &0u64.to_le_bytes())?;
+        Ok(files::write(&folder.join("manifest.json"), manifest)?)
+    }
+
+    pub(super) fn current(&self) -> Result<u64> {
+        let text = fs::read_to_string(self.0.join("current"))?;
+        text.trim().parse().map_err(|_| StoreError::Damaged("`current` is not a number".into()))
+    }
+
+    pub(super) fn set_current(&self, number: u64) -> Result<()> {
+        let staged = self.0.join("current.new");
+        files::write(&staged, format!("{number}\n").as_bytes())?;
+        Ok(files::rename(&staged, &self.0.join("current"))?)
+    }
+
+    pub(super) fn erase_generations_but(&self, kept: u64) -> Result<()> {
+        for path in files::list(&self.0)? {
+            let number = path.file_name().and_then(|name| name.to_str()?.parse::<u64>().ok());
+            if number.is_some_and(|number| number != kept) {
+                files::shred(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn erase(&self) -> Result<()> {
+        let dropped = self.0.with_extension("dropped");
+        files::rename(&self.0, &dropped)?;
+        Ok(files::shred(&dropped)?)
+    }
+}

@@ -1,0 +1,68 @@
+//! File operations that must survive a power cut, or leave nothing behind.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// Makes a file's contents, or a folder's list of names, durable.
+pub fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+fn sync_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), sync)
+}
+
+/// Makes a folder, and its parents, that only this user can enter.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    sync_parent(path)
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    sync_parent(path)
+}
+
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    sync_parent(to)
+}
+
+pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// Every regular file under `folder`, smallest first. Links are not followed.
+fn files_under(folder: &Path) -> io::Result<Vec<(fs::Metadata, PathBuf)>> {
+    let mut files = Vec::new();
+    for path in list(folder)? {
+        match fs::symlink_metadata(&path)? {
+            metadata if metadata.is_dir() => files.extend(files_under(&path)?),
+            metadata if metadata.is_file() => files.push((metadata, path)),
+            _ => {}
+        }
+    }
+    files.sort_by_key(|(metadata, _)| metadata.len());
+    Ok(files)
+}
+
+pub fn bytes_under(folder: &Path) -> io::Result<u64> {
+    Ok(files_under(folder)?.iter().map(|(metadata, _)| metadata.blocks() * 512).sum())
+}
+
+/// Zeroes every file under `folder`, and then removes it: unlinking alone leaves the bytes on
+/// the disk. Small files go first, and so the keys before the rows.
+pub fn shred(folder: &Path) -> io::Result<()> {
+    for (metadata, path) in files_under(folder)? {
+        let mut file =
+            io::BufWriter::with_capacity(1 << 20, File::options().write(true).open(path)?);
+        io::copy(&mut io::repeat(0).take(metadata.len()), &mut file)?;
+        file.into_inner()?.sync_data()?;
+    }
+    fs::remove_dir_all(folder)?;
+    sync_parent(folder)
+}
