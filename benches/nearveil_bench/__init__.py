@@ -1,0 +1,1 @@
+"""Measures nearveil's quality and speed beside its peers. See docs/performance.md."""

@@ -1,0 +1,1 @@
+"""The inputs: real data sets, generated ones, and filters over them."""

@@ -1,0 +1,1 @@
+"""Drives nearveil, as a server and as a library."""

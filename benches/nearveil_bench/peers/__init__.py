@@ -1,0 +1,1 @@
+"""Drives the other products, each at its best settings."""

@@ -1,0 +1,31 @@
+"""The sections by name. Each yields its findings, and its docstring is its line in the help."""
+
+from collections.abc import Callable
+
+from ..results import Findings
+from . import machine, privacy, quality, servers, sets, unseen, vectors
+
+Section = Callable[[], Findings]
+
+QUALITY: dict[str, Section] = {
+    "quality-vectors": quality.vector_quality,
+    "quality-sets": quality.set_quality,
+    "quality-noise": quality.noise_quality,
+}
+SPEED: dict[str, Section] = {
+    "library": vectors.library,
+    "batch": vectors.batch,
+    "single": servers.single,
+    "ingest": servers.ingest,
+    "footprint": servers.footprint,
+    "encrypted": privacy.encrypted,
+    "noise": privacy.noise,
+    "filters": vectors.filtered,
+    "text": sets.text,
+    "text-batch": sets.text_batch,
+    "retail": sets.baskets,
+    "cores": machine.cores,
+    "avx2": machine.avx2,
+}
+SECTIONS = QUALITY | SPEED | {"unseen": unseen.unseen, "scaling": unseen.scaling}
+GROUPS = {"quality": list(QUALITY), "speed": list(SPEED)}

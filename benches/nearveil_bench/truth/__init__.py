@@ -1,0 +1,1 @@
+"""Exact answers, computed without any of nearveil's code."""
