@@ -199,9 +199,14 @@ mod tests {
     #[test]
     fn stored_sketches_never_change() {
         let content = text("The quick brown fox, incomprehensibilities and 我爱 Straße");
-        let sketch = hasher(ShingleUnit::Word, 5).sketch(&content).unwrap();
-        assert_eq!(hex::encode(&sketch.signature.0[..16]), "GOLDEN1");
-        assert_eq!(hasher(ShingleUnit::Word, 5).prf_hashes(&content)[0], 0);
+        let (by_word, by_char) = (hasher(ShingleUnit::Word, 5), hasher(ShingleUnit::Char, 3));
+        let set = Content::Set(vec!["milk".into(), "eggs".into()]);
+        let signatures = [by_word.sketch(&content), by_char.sketch(&content), by_word.sketch(&set)]
+            .map(|sketch| hex::encode(&sketch.unwrap().signature.0[..16]));
+        assert_eq!(signatures[0], "3e12a3568060dc85ffab1d1eb3204127");
+        assert_eq!(signatures[1], "03181178be9fba0ed4c0d454b7331a98");
+        assert_eq!(signatures[2], "e3b38c69ab1a31887615042f5b883973");
+        assert_eq!(by_word.prf_hashes(&content)[0], 7_830_677_735_743_697_294);
     }
 
     proptest! {

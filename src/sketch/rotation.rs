@@ -64,4 +64,17 @@ mod tests {
             assert!(kernel::flat(&last).iter().all(|value| value.abs() < limit));
         }
     }
+
+    /// Stored centroids are in rotated coordinates.
+    #[test]
+    fn rotated_vectors_never_change() {
+        let digests = [128, 384].map(|dim| {
+            let rotation = Rotation::new(dim, &Key::from_bytes(&[7; 32]).unwrap());
+            let values = Vec::from_iter((0..dim).map(|at| at as f32 / 7.0 - 9.0));
+            let mut values: Vec<Floats> = bytemuck::pod_collect_to_vec(&values);
+            rotation.apply(&mut values);
+            hex::encode(&blake3::hash(bytemuck::cast_slice(&values)).as_bytes()[..8])
+        });
+        assert_eq!(digests, ["37f08b4b16357c68", "7ed9de7fe65e89d9"]);
+    }
 }
