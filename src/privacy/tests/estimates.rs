@@ -1,0 +1,97 @@
+//! What the mechanisms report, and what can be estimated through their noise.
+
+use rand::rngs::ChaCha20Rng;
+use rand::{RngExt, SeedableRng};
+use serde_json::json;
+
+use super::{gaussian, response};
+use crate::privacy::noise_source::NoiseSource;
+use crate::privacy::{GaussianMechanism, NoisySet, Population, SymbolProbe};
+
+fn for_vectors(metric: &str, epsilon: f64) -> GaussianMechanism {
+    gaussian(json!({"kind": "vector", "dim": 384, "metric": metric,
+        "privacy": {"mode": "noise", "epsilon": epsilon, "radius": 0.1}}))
+}
+
+#[test]
+fn mu_follows_from_epsilon() {
+    let table =
+        [(1, 0.2207), (2, 0.4199), (4, 0.7888), (8, 1.4508), (16, 2.5886), (32, 4.4490_f64)];
+    for (epsilon, mu) in table {
+        let mechanism = for_vectors("cosine", epsilon.into());
+        assert!((mechanism.mu(1) - mu).abs() < 1e-4, "{epsilon}: {}", mechanism.mu(1));
+        // Paying for the lattice adds a little noise, and never takes any away.
+        assert!((1.0..1.002).contains(&(mechanism.sigma() * mechanism.mu(1) / 0.1)));
+    }
+}
+
+#[test]
+fn only_unit_vectors_have_an_epsilon_for_any_two() {
+    let epsilon = for_vectors("cosine", 8.0).epsilon_any_two(1).unwrap();
+    assert!((epsilon - 571.0).abs() < 1.0, "{epsilon}");
+    assert_eq!(for_vectors("l2", 8.0).epsilon_any_two(1), None);
+}
+
+#[test]
+fn pooled_releases_cost_what_one_with_less_noise_would() {
+    let mechanism = for_vectors("l2", 2.0);
+    let single = for_vectors("l2", mechanism.epsilon(4));
+    assert!((single.mu(1) - 2.0 * mechanism.mu(1)).abs() < 1e-6);
+}
+
+#[test]
+fn vector_noise_has_the_reported_energy() {
+    let (mechanism, mut noise) = (for_vectors("l2", 8.0), NoiseSource::seeded(1));
+    let noisy = (0..500).flat_map(|_| mechanism.release(&[2.0; 384], &mut noise).unwrap().0);
+    let energy = noisy.map(|value| f64::from(value - 2.0).powi(2)).sum::<f64>() / 500.0;
+    assert!((energy / mechanism.energy() - 1.0).abs() < 0.015);
+}
+
+/// The mean estimate for pairs of sets of 60 that share `shared`.
+fn mean_estimate(epsilon: f64, shared: usize, query_is_noisy: bool) -> f64 {
+    const PAIRS: usize = 2000;
+    let mechanism =
+        response(json!({"kind": "set", "privacy": {"mode": "noise", "epsilon": epsilon}}));
+    let (mut random, mut noise) = (ChaCha20Rng::seed_from_u64(1), NoiseSource::seeded(1));
+    let pair = |_| {
+        let hashes: Vec<u64> = (0..120 - shared).map(|_| random.random()).collect();
+        let query = match query_is_noisy {
+            true => mechanism.release(&hashes[..60], &mut noise).symbols,
+            false => mechanism.clean_symbols(&hashes[..60]),
+        };
+        let stored = mechanism.release(&hashes[60 - shared..], &mut noise);
+        (SymbolProbe::new(&query, query_is_noisy), stored)
+    };
+    let pairs = Vec::from_iter((0..PAIRS).map(pair));
+    let nonzero = |set: &NoisySet| set.symbols().iter().filter(|&&it| it != 0).count() as f32;
+    let mut population = Population::default();
+    pairs.iter().for_each(|(_, stored)| population.add(nonzero(stored), 1.0));
+    let estimate = |(probe, stored): &(SymbolProbe, NoisySet)| {
+        let matches = probe.bins.iter().filter(|&&(bin, it)| stored.symbols()[bin as usize] == it);
+        f64::from(mechanism.scorer(probe, &population)(matches.count() as f32, nonzero(stored)))
+    };
+    pairs.iter().map(estimate).sum::<f64>() / PAIRS as f64
+}
+
+fn check_bias(query_is_noisy: bool) {
+    // One epsilon for each size of symbol.
+    for epsilon in [2.0, 4.0, 8.0] {
+        for shared in [0, 20, 40, 60] {
+            let jaccard = shared as f64 / (120 - shared) as f64;
+            let mean = mean_estimate(epsilon, shared, query_is_noisy);
+            // The union is never taken as less than the query, which pulls equal sets down.
+            let slack = if shared == 60 { 0.06 } else { 0.015 };
+            assert!((mean - jaccard).abs() < slack, "epsilon {epsilon}: {mean} for {jaccard}");
+        }
+    }
+}
+
+#[test]
+fn a_clean_query_estimates_jaccard() {
+    check_bias(false);
+}
+
+#[test]
+fn two_noisy_sketches_estimate_jaccard() {
+    check_bias(true);
+}

@@ -1,0 +1,128 @@
+//! What reaches a store.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::guard;
+use crate::model::{Content, Id, Payload, Record};
+use crate::privacy::{CollectionId, CollectionKeys, Entry, Guard, Sealer, Sketch, Version};
+
+const COLLECTION: CollectionId = CollectionId([1; 16]);
+
+fn put(guard: &Guard, content: Content, payload: Option<Payload>) -> Entry<'static> {
+    let release = guard.release(Record { id: Id::new("id").unwrap(), content, payload }).unwrap();
+    Entry::Put(release, Version { first_row: 0, releases: 1, written_at: 0 })
+}
+
+fn sketch_bytes(entry: &Entry) -> Vec<u8> {
+    let Entry::Put(release, _) = entry else { panic!("not an item") };
+    match release.sketch() {
+        Sketch::Vector(values) => bytemuck::cast_slice(values).to_vec(),
+        Sketch::NoisySet(set) => set.symbols().to_vec(),
+        Sketch::Set(set) => set.signature.0.to_vec(),
+    }
+}
+
+/// Each kind in noise mode, with records from the smallest to a large one.
+fn noisy_kinds() -> Vec<(Guard, [Content<'static>; 3])> {
+    let words = |count: usize| (0..count).map(|at| format!("w{at}"));
+    let text = |count| Vec::from_iter(words(count)).join(" ");
+    let sets = [0, 1, 5000].map(|count| Content::Set(words(count).map(Into::into).collect()));
+    let noise = |epsilon: u32| json!({"mode": "noise", "epsilon": epsilon});
+    let kinds: [(Value, _); 6] = [
+        (
+            json!({"kind": "vector", "dim": 8, "metric": "l2",
+                "privacy": {"mode": "noise", "epsilon": 8, "radius": 0.1}}),
+            [0.0, 1.0, 1e4].map(|value| Content::Vector(vec![value; 8].into())),
+        ),
+        (json!({"kind": "set", "privacy": noise(2)}), sets.clone()),
+        (json!({"kind": "set", "privacy": noise(4)}), sets.clone()),
+        (json!({"kind": "set", "typical_size": 1024, "privacy": noise(7)}), sets),
+        (
+            json!({"kind": "text", "privacy": noise(8)}),
+            [1, 9, 5000].map(|count| Content::Text(text(count).into())),
+        ),
+        (
+            json!({"kind": "fields", "fields": ["a"], "privacy": noise(8)}),
+            [1, 9, 5000].map(|count| Content::Fields(vec![("a".into(), text(count).into())])),
+        ),
+    ];
+    kinds.into_iter().map(|(spec, records)| (guard(spec), records)).collect()
+}
+
+#[test]
+fn noisy_rows_have_one_length_and_come_back_unchanged() {
+    let sealer = Sealer::new(COLLECTION, &CollectionKeys::generate(true));
+    for (guard, records) in noisy_kinds() {
+        let lengths = records.map(|content| {
+            let entry = put(&guard, content, None);
+            let mut stored = sealer.seal_entry(0, &entry).bytes().to_vec();
+            let opened = sealer.open_entry(0, &mut stored).unwrap();
+            assert_eq!(sketch_bytes(&opened), sketch_bytes(&entry));
+            assert!(
+                matches!(opened, Entry::Put(it, _) if it.clone().into_item().content.is_none())
+            );
+            stored.len()
+        });
+        assert_eq!(BTreeSet::from(lengths).len(), 1, "{lengths:?}");
+    }
+}
+
+#[test]
+fn two_releases_of_one_record_differ() {
+    for (guard, [_, content, _]) in noisy_kinds() {
+        let release = || sketch_bytes(&put(&guard, content.clone(), None));
+        // Each thread has its own source, and these are each at their start.
+        let on_new_thread = || std::thread::scope(|scope| scope.spawn(release).join().unwrap());
+        let releases = [release(), release(), on_new_thread(), on_new_thread()];
+        assert_eq!(BTreeSet::from(releases).len(), 4);
+    }
+}
+
+fn marked_entry() -> Entry<'static> {
+    let guard = guard(json!({"kind": "text", "privacy": {"mode": "encrypted"}}));
+    put(&guard, Content::Text("MARKED text".into()), Some(Payload::new(r#"{"MARKED":1}"#).unwrap()))
+}
+
+#[test]
+fn only_a_row_without_a_key_shows_its_record() {
+    for (is_private, expected) in [(false, 2), (true, 0)] {
+        let sealer = Sealer::new(COLLECTION, &CollectionKeys::generate(is_private));
+        let sealed = sealer.seal_entry(0, &marked_entry());
+        assert_eq!(sealed.bytes().windows(6).filter(|run| run == b"MARKED").count(), expected);
+    }
+}
+
+#[test]
+fn a_sealed_value_opens_only_in_its_own_place_and_collection() {
+    let keys = CollectionKeys::generate(true);
+    let sealer = Sealer::new(COLLECTION, &keys);
+    let row = || sealer.seal_entry(0, &marked_entry()).bytes().to_vec();
+    let checkpoint = || sealer.seal_checkpoint(marked_entry().encode(0)).bytes().to_vec();
+    assert!(sealer.open_entry(0, &mut row()).is_ok());
+    assert!(sealer.open_checkpoint(&mut checkpoint()).is_ok());
+
+    assert!(sealer.open_entry(1, &mut row()).is_err());
+    assert!(sealer.open_entry(1 << 32, &mut row()).is_err());
+    assert!(sealer.open_checkpoint(&mut row()).is_err());
+    assert!(sealer.open_entry(0, &mut checkpoint()).is_err());
+    let elsewhere = Sealer::new(CollectionId([2; 16]), &keys);
+    let after_a_purge = Sealer::new(COLLECTION, &keys.with_fresh_sealing_key());
+    for other in [elsewhere, after_a_purge] {
+        assert!(other.open_entry(0, &mut row()).is_err());
+        assert!(other.open_checkpoint(&mut checkpoint()).is_err());
+    }
+}
+
+#[test]
+fn wrapped_keys_open_only_with_their_master_and_context() {
+    let (keys, master) = (CollectionKeys::generate(true), super::key(1));
+    let wrapped = keys.wrap(Some(&master), b"settings");
+    let opened = CollectionKeys::unwrap(&wrapped, Some(&master), b"settings").unwrap();
+    let both = |keys: CollectionKeys| (*keys.hash.expose(), *keys.sealing.unwrap().expose());
+    assert_eq!(both(opened), both(keys));
+    assert!(CollectionKeys::unwrap(&wrapped, Some(&master), b"weaker settings").is_err());
+    assert!(CollectionKeys::unwrap(&wrapped, Some(&super::key(2)), b"settings").is_err());
+    assert!(CollectionKeys::unwrap(&wrapped, None, b"settings").is_err());
+}
