@@ -1,0 +1,207 @@
+//! Runs the binary on a temporary folder.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Client, wait_for};
+
+/// A folder, and how to start a server on it. Clones share the folder.
+#[derive(Clone)]
+pub struct Setup {
+    folder: Arc<TempDir>,
+    flags: BTreeMap<&'static str, OsString>,
+    variables: BTreeMap<&'static str, OsString>,
+}
+
+impl Setup {
+    pub fn new() -> Self {
+        let folder = Arc::new(tempfile::tempdir().unwrap());
+        let setup = Self { folder, flags: BTreeMap::new(), variables: BTreeMap::new() };
+        for name in ["home", "tmp"] {
+            fs::create_dir(setup.path(name)).unwrap();
+        }
+        fs::write(setup.key_file(), "5a".repeat(32)).unwrap();
+        let (data_dir, key_file) = (setup.data_dir(), setup.key_file());
+        setup
+            .flag("--listen", "127.0.0.1:0")
+            .flag("--data-dir", data_dir)
+            .flag("--key-file", key_file)
+    }
+
+    pub fn flag(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.flags.insert(name, value.into());
+        self
+    }
+
+    pub fn without(mut self, flag: &str) -> Self {
+        self.flags.remove(flag);
+        self
+    }
+
+    pub fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.insert(name, value.into());
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.path("data")
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.path("master.key")
+    }
+
+    /// The binary, cut off from the user's own folders and `NEARVEIL_*` variables.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_nearveil"));
+        command.env_clear().env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
+        command.envs(&self.variables).current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// All that the servers on this folder have printed.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into()
+    }
+
+    #[track_caller]
+    pub fn start(&self) -> Server {
+        let mut server = Server { setup: self.clone(), process: None, client: Client::new() };
+        server.start();
+        server
+    }
+
+    /// What a server says when it refuses to start, as this one must.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        let Err((status, output)) = self.launch() else { panic!("the server started") };
+        assert_eq!(status.code(), Some(1), "{output}");
+        output
+    }
+
+    /// The process and its address once it has loaded, or else how it ended and what it said.
+    fn launch(&self) -> Result<(Process, String), (ExitStatus, String)> {
+        let earlier = self.log().len();
+        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let mut command = self.command();
+        command.arg("serve").stdout(log.try_clone().unwrap()).stderr(log);
+        for (name, value) in &self.flags {
+            command.arg(name).arg(value);
+        }
+        let mut process = Process(command.spawn().unwrap());
+        let address = wait_for("the server to start", || {
+            let ended = process.0.try_wait().unwrap();
+            let output = self.log().split_off(earlier);
+            if let Some(status) = ended {
+                return Some(Err((status, output)));
+            }
+            Some(Ok(output.split_once("listening on http://")?.1.split_once('\n')?.0.into()))
+        })?;
+        Ok((process, address))
+    }
+}
+
+/// A child that does not outlive its test.
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// A server, which is also its own [`Client`].
+pub struct Server {
+    process: Option<Process>,
+    client: Client,
+    pub setup: Setup,
+}
+
+impl Server {
+    #[track_caller]
+    pub fn new() -> Self {
+        Setup::new().start()
+    }
+
+    #[track_caller]
+    pub fn start(&mut self) {
+        assert!(self.process.is_none(), "the server is running");
+        match self.setup.launch() {
+            Ok((process, address)) => {
+                self.process = Some(process);
+                self.client.point_at(Some(address));
+            }
+            Err((status, output)) => panic!("the server did not start ({status}):\n{output}"),
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        // Another test's server may be given the port as soon as it is free.
+        self.client.point_at(None);
+        let Process(child) = self.process.as_ref().expect("the server is running");
+        kill_process(Pid::from_child(child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        let mut process = self.process.take().expect("the server is running");
+        wait_for("the server to exit", || process.0.try_wait().unwrap())
+    }
+
+    #[track_caller]
+    pub fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        assert!(self.wait().success());
+    }
+
+    #[track_caller]
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        assert_eq!(self.wait().code(), None, "the server had already exited");
+    }
+
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    #[track_caller]
+    pub fn crash_and_restart(&mut self) {
+        self.kill();
+        self.start();
+    }
+}
+
+impl Deref for Server {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let log = self.setup.log();
+        if std::thread::panicking() {
+            eprintln!("The server's log:\n{log}");
+        } else {
+            // A background thread can panic without any request failing.
+            assert!(!log.contains("panicked"), "{log}");
+        }
+    }
+}
