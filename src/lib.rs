@@ -24,7 +24,7 @@ pub mod cli;
 mod client;
 pub mod server;
 
-mod api;
+pub mod api;
 
 pub mod engine;
 
@@ -40,6 +40,8 @@ pub mod model;
 
 pub mod crypto;
 mod kernel;
+
+pub use kernel::level_name as simd_level;
 
 #[cfg(test)]
 mod testing {

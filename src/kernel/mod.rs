@@ -85,6 +85,7 @@ static CHOSEN: LazyLock<(&str, Level)> = LazyLock::new(|| {
     *levels.iter().find(|(name, _)| *name == wanted).unwrap_or(&levels[0])
 });
 
+/// The instruction set that the kernels use.
 pub fn level_name() -> &'static str {
     CHOSEN.0
 }

@@ -104,6 +104,19 @@ impl Content<'_> {
         }
     }
 
+    pub fn borrowed(&self) -> Content<'_> {
+        match self {
+            Self::Vector(values) => Content::Vector(Cow::Borrowed(values)),
+            Self::Set(elements) => {
+                Content::Set(elements.iter().map(|it| Cow::from(&**it)).collect())
+            }
+            Self::Text(text) => Content::Text(Cow::Borrowed(text)),
+            Self::Fields(fields) => Content::Fields(
+                fields.iter().map(|(a, b)| (Cow::from(&**a), Cow::from(&**b))).collect(),
+            ),
+        }
+    }
+
     pub fn into_owned(self) -> Content<'static> {
         let owned = |text: Cow<str>| Cow::Owned(text.into_owned());
         match self {

@@ -1,0 +1,132 @@
+//! Times the library on an in-memory engine.
+//!
+//! It loads a data set and prints a line of JSON about that. Then each line of standard input is
+//! the options of a query, which it runs for all the data set's queries. With `seconds` it prints
+//! the rate of the fastest pass, and otherwise the rows that each query found.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use clap::{CommandFactory, Parser};
+use nearveil::api::QueryRequest;
+use nearveil::engine::{Collection, Engine};
+use nearveil::model::{CollectionName, Content, Id, IfExists, Payload, Query, Record, Subject};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const RECORDS_PER_WRITE: usize = 256;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Loads a data set, then answers each line of query options with a line of JSON.
+#[derive(Parser)]
+struct Arguments {
+    /// A folder with `base` and `queries`, as `.npy` or `.jsonl`.
+    #[arg(requires = "settings")]
+    data_set: Option<PathBuf>,
+    /// The collection's settings, as JSON.
+    settings: Option<String>,
+    /// A payload for each record, one a line.
+    #[arg(long)]
+    payloads: Option<PathBuf>,
+    /// Passed by `cargo bench`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Deserialize)]
+struct SetLine {
+    text: Option<String>,
+    set: Option<Vec<u64>>,
+}
+
+fn read_contents(folder: &Path, part: &str) -> Result<Vec<Content<'static>>> {
+    let vectors = folder.join(format!("{part}.npy"));
+    if vectors.exists() {
+        let file = npyz::NpyFile::new(BufReader::new(File::open(vectors)?))?;
+        let dim = file.shape()[1] as usize;
+        let values = file.into_vec::<f32>()?;
+        return Ok(values.chunks(dim).map(|row| Content::Vector(row.to_vec().into())).collect());
+    }
+    let content = |line| match serde_json::from_str(line)? {
+        SetLine { text: Some(text), .. } => Ok(Content::Text(text.into())),
+        SetLine { set: Some(set), .. } => {
+            Ok(Content::Set(set.iter().map(|element| element.to_string().into()).collect()))
+        }
+        _ => Err("a line has neither text nor a set".into()),
+    };
+    fs::read_to_string(folder.join(format!("{part}.jsonl")))?.lines().map(content).collect()
+}
+
+/// The seconds from the first record to a ready index.
+fn ingest(collection: &Collection, base: &[Content], payloads: &str) -> Result<f64> {
+    let mut payloads = payloads.lines().map(Payload::new);
+    let mut records = Vec::new();
+    for (row, content) in base.iter().enumerate() {
+        let (id, payload) = (Id::new(&row.to_string())?, payloads.next().transpose()?);
+        records.push(Record { id, content: content.borrowed(), payload });
+    }
+    let (start, mut records) = (Instant::now(), records.into_iter());
+    while records.len() > 0 {
+        collection.upsert(records.by_ref().take(RECORDS_PER_WRITE).collect(), IfExists::Fail)?;
+    }
+    collection.train()?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+fn answer(collection: &Collection, contents: &[Content], line: &str) -> Result<Value> {
+    let mut options: Map<String, Value> = serde_json::from_str(line)?;
+    let seconds = options.remove("seconds").and_then(|seconds| seconds.as_f64());
+    options.insert("id".into(), "replaced by each query's content".into());
+    let options = Value::from(options).to_string();
+    let options = serde_json::from_str::<QueryRequest>(&options)?.into_query()?;
+    let queries = contents
+        .iter()
+        .map(|content| Query { subject: Subject::Content(content.borrowed()), ..options.clone() });
+    let queries = Vec::from_iter(queries);
+
+    let Some(seconds) = seconds else {
+        let rows = |query| -> Result<Vec<u64>> {
+            collection.query(query)?.hits.iter().map(|hit| Ok(hit.id.as_str().parse()?)).collect()
+        };
+        return Ok(json!({"rows": queries.iter().map(rows).collect::<Result<Vec<_>>>()?}));
+    };
+    let mut passes = Vec::new();
+    while passes.len() < 2 || passes.iter().sum::<f64>() < seconds {
+        let start = Instant::now();
+        for query in &queries {
+            std::hint::black_box(collection.query(query)?);
+        }
+        passes.push(start.elapsed().as_secs_f64());
+    }
+    let fastest = passes.into_iter().fold(f64::INFINITY, f64::min);
+    Ok(json!({"queries_per_second": queries.len() as f64 / fastest}))
+}
+
+fn main() -> Result<()> {
+    let Arguments { data_set: Some(folder), settings: Some(settings), payloads, .. } =
+        Arguments::parse()
+    else {
+        // A bare `cargo bench`, or `cargo test --all-targets`.
+        return Ok(Arguments::command().print_help()?);
+    };
+    let (base, queries) = (read_contents(&folder, "base")?, read_contents(&folder, "queries")?);
+    let payloads = payloads.map(fs::read_to_string).transpose()?.unwrap_or_default();
+    let engine = Engine::in_memory();
+    let settings = serde_json::from_str(&settings)?;
+    let (collection, _) = engine.create(CollectionName::new("bench")?, settings)?;
+    let seconds = ingest(&collection, &base, &payloads)?;
+    let simd = nearveil::simd_level();
+    println!("{}", json!({"records": base.len(), "ingest_seconds": seconds, "simd": simd}));
+    drop(base);
+    for line in io::stdin().lines() {
+        println!("{}", answer(&collection, &queries, &line?)?);
+    }
+    Ok(())
+}
