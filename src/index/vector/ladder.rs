@@ -60,26 +60,22 @@ impl Ladder {
     }
 
     /// The same for any number of `slots`, taken a few at a time so that memory stays small.
-    pub fn narrow_all(
-        &mut self,
-        query: &EncodedQuery,
-        planes: Planes,
-        mut goal: Goal,
-        slots: &[Slot],
-    ) {
+    pub fn narrow_all(&mut self, query: &EncodedQuery, planes: Planes, goal: Goal, slots: &[Slot]) {
         self.slots.clear();
         let mut prune_at = 2 * goal.count;
+        // A bound found at eight bits may be a little too tight for the keys at sixteen.
+        let mut coarse_goal = goal;
         for run in slots.chunks(1024) {
             let start = self.slots.len();
             self.slots.extend(run);
             self.score(query, planes, goal, false, start);
-            self.prune(goal, start, false);
+            self.prune(coarse_goal, start, false);
             if self.slots.len() > prune_at {
-                goal.bound = self.prune(goal, 0, true);
+                coarse_goal.bound = self.prune(coarse_goal, 0, true);
                 prune_at = prune_at.max(2 * self.slots.len());
             }
         }
-        self.prune(goal, 0, true);
+        self.prune(coarse_goal, 0, true);
         self.score(query, planes, goal, true, 0);
         self.prune(goal, 0, true);
     }
