@@ -36,10 +36,11 @@ struct ErrorModel {
 }
 
 impl ErrorModel {
-    fn new(is_fine: bool, is_certain: bool, width: usize) -> Self {
+    fn new(is_fine: bool, goal: Goal, width: usize) -> Self {
         let dim = 64.0 * width as f32;
         // Rounding moves each coordinate by at most half a step, and typically by 0.29 of one.
-        let (linear, square) = match (is_certain, is_fine) {
+        // A score equal to a threshold counts, so there the typical error is not margin enough.
+        let (linear, square) = match (goal.is_certain, is_fine || goal.bound.is_finite()) {
             (true, _) => (dim.sqrt() / 2.0, dim / 4.0),
             (false, true) => (2.0, dim / 8.0),
             (false, false) => (0.3, dim / 24.0),
@@ -100,7 +101,7 @@ impl Ladder {
         }
 
         let ErrorModel { query_share, record_share, linear, square } =
-            ErrorModel::new(is_fine, goal.is_certain, planes.width);
+            ErrorModel::new(is_fine, goal, planes.width);
         let query_step = query.bytes.scale.step * query_share + query.least_step;
         // Where squares underflow, every key ties.
         let least_error = f32::MIN_POSITIVE * 1e4;
