@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 /// A string that is borrowed unless it has escapes. A bare `Option<Cow<str>>` would always copy.
 #[derive(Deserialize)]
+#[serde(transparent)]
 pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// An id, a set's element or a field's value: a string, or an integer taken as its exact spelling.
