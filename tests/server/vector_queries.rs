@@ -1,6 +1,6 @@
 //! Vector scores, and the query options that all kinds share.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{
     KINDS, MODES, Server, content, ids, item, merged, scores, settings, vector_b64,
@@ -75,5 +75,30 @@ fn the_shared_options_work_in_every_kind_and_mode() {
         let singly = Vec::from_iter(queries.iter().map(|query| collection.query(query.clone())));
         assert_eq!(collection.query_batch(queries), singly);
         assert!((100..110).zip(&singly).all(|(seed, answer)| ids(answer)[0] == seed.to_string()));
+    }
+}
+
+#[test]
+fn rounding_costs_no_hit_at_k_or_at_a_threshold() {
+    let server = Server::new();
+    for metric in ["cosine", "l2", "dot"] {
+        let settings = merged(settings("vector", "none"), json!({"metric": metric}));
+        let collection = server.create(metric, settings);
+        collection.insert((0..200).map(|number| item("vector", number)));
+        let queries = |options: Value| {
+            (1000..1200).map(move |seed| merged(content("vector", seed), options.clone()))
+        };
+        assert!(collection.query_batch(queries(json!({}))).iter().all(|it| ids(it).len() == 10));
+
+        let exact = collection.query_batch(queries(json!({"exact": true})));
+        let at_last_score =
+            |(query, answer)| merged(query, json!({"threshold": scores(answer)[9]}));
+        let cut = collection.query_batch(queries(json!({})).zip(&exact).map(at_last_score));
+        for (cut, exact) in cut.iter().zip(&exact) {
+            assert!(
+                ids(exact).iter().all(|id| ids(cut).contains(id)),
+                "{cut} lacks some of {exact}"
+            );
+        }
     }
 }
