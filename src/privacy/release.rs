@@ -16,7 +16,6 @@ pub struct Release<'a> {
 
 /// The noisy variants have no field that could hold raw content.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a boxed signature would cost every record a call")]
 pub(super) enum Body<'a> {
     Vector(Vec<f32>),
     Set(SetSketch, Option<Content<'a>>),
@@ -72,7 +71,6 @@ impl Release<'_> {
 }
 
 /// A query, in the form that its collection's index compares.
-#[expect(clippy::large_enum_variant, reason = "a boxed signature would cost every query a call")]
 pub enum Probe<'a> {
     Vector(VectorProbe<'a>),
     Set(SetSketch),
