@@ -29,12 +29,16 @@ impl Best {
     /// `lowest` is the floor for a query with no threshold.
     pub fn new(query: &Query, lowest: f32) -> Self {
         let floor = query.threshold.map_or(lowest, |threshold| threshold as f32);
-        Self { heap: BinaryHeap::new(), limit: Found::limit(query), floor }
+        Self { heap: BinaryHeap::with_capacity(16), limit: Found::limit(query), floor }
     }
 
     /// No lower score can get in.
     pub fn floor(&self) -> f32 {
         self.floor
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.heap.len() == self.limit
     }
 
     /// Whether a hit would be kept. `group` is the first slot of the identical records that it is
@@ -47,18 +51,22 @@ impl Best {
 
     /// Keeps a hit that it [`wants`](Self::wants).
     pub fn keep(&mut self, score: f32, group: Slot, slot: Slot) {
-        if self.heap.len() == self.limit {
-            self.heap.pop();
+        let hit = Reverse(Self::rank(score, group, slot));
+        if !self.is_full() {
+            self.heap.push(hit);
+        } else if let Some(mut worst) = self.heap.peek_mut() {
+            *worst = hit;
         }
-        self.heap.push(Reverse(Self::rank(score, group, slot)));
-        if self.heap.len() == self.limit {
+        if self.is_full() {
             self.floor = self.heap.peek().map_or(self.floor, |worst| score_of(&worst.0));
         }
     }
 
     pub fn finish(self, query: &Query, candidates: usize) -> Found {
         let hit = |Reverse(rank): Reverse<Rank>| (rank.1.0.1, score_of(&rank).clamp(0.0, 1.0));
-        Found::new(self.heap.into_sorted_vec().into_iter().map(hit).collect(), query, candidates)
+        let mut ranks = self.heap.into_vec();
+        ranks.sort_unstable();
+        Found::new(ranks.into_iter().map(hit).collect(), query, candidates)
     }
 
     fn rank(score: f32, group: Slot, slot: Slot) -> Rank {

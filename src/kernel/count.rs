@@ -1,7 +1,7 @@
 //! Counts, for many records at once, how many of a query's features each has.
 //! A line of counters covers 64 records, as one word of a bitmap does.
 
-use fearless_simd::{dispatch, f32x16, mask8x64, prelude::*, u8x64};
+use fearless_simd::{dispatch, f32x16, mask8x64, prelude::*, u8x16, u8x64};
 use fearless_simd_macros::simd;
 
 use super::{Floats, Line, level};
@@ -89,46 +89,29 @@ fn drain_with<S: Simd>(simd: S, counters: &mut [Line], totals: &mut [Floats]) {
     }
 }
 
-/// A record passes if `count >= base + per_element * size`.
-#[derive(Clone, Copy)]
-pub struct Bar {
-    pub base: f32,
-    pub per_element: f32,
-}
+/// The least count with which a record of each of 16 classes passes.
+pub type Bar = [u8; 16];
 
-/// Marks in `passed`, a word for each line, the records whose count clears the bar. A count is
-/// the record's counter, plus its entry in `totals` if there are any.
-pub fn clear_bar(
-    counters: &[Line],
-    totals: Option<&[Floats]>,
-    sizes: &[Floats],
-    bar: Bar,
-    passed: &mut [u64],
-) {
-    dispatch!(level(), simd => clear_bar_with(simd, counters, totals, sizes, bar, passed));
+/// Marks in `passed`, a word for each line, the records whose count clears their class's bar.
+/// Returns a bit for each line that has any.
+pub fn clear_bar(counters: &[Line], classes: &[Line], bar: &Bar, passed: &mut [u64; 64]) -> u64 {
+    dispatch!(level(), simd => clear_bar_with(simd, counters, classes, bar, passed))
 }
 
 #[simd]
 fn clear_bar_with<S: Simd>(
     simd: S,
     counters: &[Line],
-    totals: Option<&[Floats]>,
-    sizes: &[Floats],
-    bar: Bar,
-    passed: &mut [u64],
-) {
-    let per_element = f32x16::splat(simd, bar.per_element);
-    let lines = counters.iter().zip(sizes.as_chunks::<4>().0).zip(passed);
-    for (at, ((line, sizes), passed)) in lines.enumerate() {
-        let mut bits = 0;
-        let counts = as_floats(u8x64::load_array_ref(simd, &line.0));
-        for (part, (mut count, size)) in counts.into_iter().zip(sizes).enumerate() {
-            if let Some(totals) = totals {
-                count += f32x16::load_array_ref(simd, &totals[4 * at + part].0);
-            }
-            let needed = f32x16::load_array_ref(simd, &size.0).mul_add(per_element, bar.base);
-            bits |= count.simd_ge(needed).to_bitmask() << (16 * part);
-        }
-        *passed = bits;
+    classes: &[Line],
+    bar: &Bar,
+    passed: &mut [u64; 64],
+) -> u64 {
+    let mut lines = 0;
+    let bar = u8x64::block_splat(u8x16::load_array_ref(simd, bar));
+    for (at, ((counts, classes), passed)) in counters.iter().zip(classes).zip(passed).enumerate() {
+        let needed = bar.swizzle_dyn_within_blocks(u8x64::load_array_ref(simd, &classes.0));
+        *passed = u8x64::load_array_ref(simd, &counts.0).simd_ge(needed).to_bitmask();
+        lines |= u64::from(*passed != 0) << at;
     }
+    lines
 }

@@ -19,7 +19,8 @@ impl ScratchSet {
     pub fn fill(&mut self, values: &[u32], distinct: &mut Vec<u32>) {
         self.multiplier = 0x9E37_79B1;
         let mut bucket_count = values.len() / 4 + 1;
-        distinct.resize(values.len(), EMPTY);
+        distinct.clear();
+        distinct.resize(values.len().next_multiple_of(16), EMPTY);
         loop {
             self.buckets.clear();
             self.buckets.resize(bucket_count, Line::ZERO);
@@ -52,8 +53,9 @@ fn fill_with<S: Simd>(
     distinct: &mut [u32],
 ) -> Option<usize> {
     let (buckets, multiplier) = (set.buckets.as_mut_slice(), set.multiplier);
-    let (mut count, mut held) = (0, u32x16::splat(simd, EMPTY));
-    for &value in values {
+    let mut held = u32x16::splat(simd, EMPTY);
+    // Packing the new values as they are found would make each load wait for the one before.
+    for (&value, out) in values.iter().zip(&mut *distinct) {
         let value = value.max(EMPTY + 1);
         let line = &mut buckets[bucket_of(value, multiplier, buckets.len())];
         let bucket: u32x16<S> = u8x64::load_array_ref(simd, &line.0).bitcast();
@@ -62,11 +64,20 @@ fn fill_with<S: Simd>(
         let updated = <u32x16<S> as SimdBase<S>>::Mask::splat(simd, is_new).select(pushed, bucket);
         line.0 = updated.to_bytes().into();
         held |= updated;
-        distinct[count] = value;
-        count += usize::from(is_new);
+        *out = std::hint::select_unpredictable(is_new, value, EMPTY);
     }
     // Values move towards lane 0, so while that was never used none has been pushed out.
-    (held[0] == EMPTY).then_some(count)
+    if held[0] != EMPTY {
+        return None;
+    }
+    let mut count = 0;
+    for start in (0..distinct.len()).step_by(16) {
+        let line = u32x16::from_slice(simd, &distinct[start..][..16]);
+        let is_new = !line.simd_eq(EMPTY);
+        line.compress(is_new).store_slice(&mut distinct[count..][..16]);
+        count += is_new.to_bitmask().count_ones() as usize;
+    }
+    Some(count)
 }
 
 #[simd]

@@ -84,6 +84,7 @@ pub fn write(
 
 fn noisy(privacy: &DifferentialPrivacy, noise: Noise, mechanism: Mechanism) -> Vec<String> {
     let DifferentialPrivacy { epsilon, delta, neighbours, .. } = privacy;
+    let delta = if *delta > 0.0 { format!("with delta {delta:e} ") } else { String::new() };
     let releases = match noise.max_releases {
         1 => "the one write".to_string(),
         count => format!("all {count} writes"),
@@ -91,7 +92,7 @@ fn noisy(privacy: &DifferentialPrivacy, noise: Noise, mechanism: Mechanism) -> V
     let mut sentences = vec![
         format!(
             "Someone with the key, a client that can query, and the operator after ingest see only \
-             noisy sketches. Epsilon {} with delta {delta:e} bounds how well they can tell apart \
+             noisy sketches. Epsilon {} {delta}bounds how well they can tell apart \
              {neighbours}, over {releases} that an id may have.",
             (epsilon * 1000.0).ceil() / 1000.0
         ),

@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use super::lists::Lists;
 use crate::index::{Bitset, Slot};
 use crate::kernel::count::{self, Bar, MOST_PER_PASS};
-use crate::kernel::{Floats, Line, flat, set_bits};
+use crate::kernel::{self, Floats, Line, flat, set_bits};
 
 pub struct Postings {
     pub(super) lists: Lists,
@@ -14,7 +14,7 @@ pub struct Postings {
 }
 
 fn is_common(holders: usize, slots: usize) -> bool {
-    holders >= 256 && holders * 32 > slots
+    holders >= 256 && holders * 64 > slots
 }
 
 impl Postings {
@@ -60,6 +60,14 @@ impl Postings {
                 }
             }
         });
+        if !totals.is_empty() {
+            count::drain(counters, totals);
+            let counts: &mut [u8] = bytemuck::cast_slice_mut(counters);
+            kernel::vectorized(
+                #[inline(always)]
+                || counts.iter_mut().zip(flat(totals)).for_each(|(it, &total)| *it = total as u8),
+            );
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -68,30 +76,55 @@ impl Postings {
     }
 }
 
+/// The least size in each class of record. Small sets tie often, so their classes are exact.
+const CLASS_SIZES: [u32; 15] = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 32, 100, 400];
+/// The class of a slot that is in no list.
+pub const UNLISTED: u8 = CLASS_SIZES.len() as u8;
+
+pub fn size_class(size: usize) -> u8 {
+    CLASS_SIZES.partition_point(|&least| least as usize <= size).saturating_sub(1) as u8
+}
+
+/// The bar for records that need an overlap of at least `base + per_element * size`.
+pub fn bar(base: f64, per_element: f64) -> Bar {
+    let mut bar = [u8::MAX; 16];
+    for (needed, size) in bar.iter_mut().zip(CLASS_SIZES) {
+        // Rounds up, but not for float error.
+        *needed = (base + per_element * f64::from(size) + (1.0 - 1e-9)) as u8;
+    }
+    bar
+}
+
 /// Each record's overlap with a query.
 #[derive(Default)]
 pub struct Tally {
+    /// They stop at 255.
     counters: Vec<Line>,
-    /// What the one-byte counters were emptied into, if the query has that many elements.
+    /// The whole counts, if the query has more elements than that.
     totals: Vec<Floats>,
 }
 
 impl Tally {
-    /// Gives `offer` each record that clears the bar, with its overlap. `offer` returns the bar
-    /// from then on, so that it rises as good hits are found.
-    pub fn sweep(&self, sizes: &[Floats], mut bar: Bar, mut offer: impl FnMut(Slot, u32) -> Bar) {
-        const MOST_LINES: usize = 32;
+    /// Gives `offer` each record that clears the bar, with its overlap. `offer` returns a new bar
+    /// when a good hit raises it.
+    pub fn sweep(
+        &self,
+        classes: &[Line],
+        mut bar: Bar,
+        mut offer: impl FnMut(Slot, u32) -> Option<Bar>,
+    ) {
+        const MOST_LINES: usize = 64;
         let counts: &[u8] = bytemuck::cast_slice(&self.counters);
         let (mut first, mut passed) = (0, [0; MOST_LINES]);
         while first < self.counters.len() {
             // The bar starts low, so the first steps are short.
             let end = self.counters.len().min(first + (first / 2).clamp(1, MOST_LINES));
-            let (totals, sizes) = (self.totals.get(4 * first..4 * end), &sizes[4 * first..]);
-            count::clear_bar(&self.counters[first..end], totals, sizes, bar, &mut passed);
-            for (line, &bits) in (first..end).zip(&passed) {
-                for slot in set_bits(bits).map(|bit| 64 * line + bit) {
-                    let total = flat(&self.totals).get(slot).map_or(0, |&total| total as u32);
-                    bar = offer(slot as Slot, total + u32::from(counts[slot]));
+            let lines =
+                count::clear_bar(&self.counters[first..end], &classes[first..], &bar, &mut passed);
+            for line in set_bits(lines) {
+                for slot in set_bits(passed[line]).map(|bit| 64 * (first + line) + bit) {
+                    let total = flat(&self.totals).get(slot).map(|&total| total as u32);
+                    bar = offer(slot as Slot, total.unwrap_or(counts[slot].into())).unwrap_or(bar);
                 }
             }
             first = end;

@@ -7,9 +7,10 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
+use super::postings::{UNLISTED, size_class};
 use crate::index::Slot;
 use crate::kernel::minhash::Signature;
-use crate::kernel::{Floats, Slab, flat, flat_mut};
+use crate::kernel::{Line, Slab};
 use crate::sketch::{Elements, SetSketch};
 
 #[derive(Default)]
@@ -18,8 +19,8 @@ pub struct Records {
     elements: Slab<u32>,
     /// Where each slot's elements end.
     ends: Vec<usize>,
-    /// Each leader's number of elements, in whole runs of 64. Other slots have infinity.
-    sizes: Vec<Floats>,
+    /// Each leader's class of size, in whole runs of 64. Other slots are unlisted.
+    classes: Vec<Line>,
     /// Gives 64-bit elements 32-bit names that never collide.
     dictionary: HashMap<u64, u32>,
     /// Leaders, with the hash of their content.
@@ -52,14 +53,14 @@ impl Records {
         let leader = leader.map(|&(leader, _)| leader);
 
         if slot.is_multiple_of(64) {
-            self.sizes.extend([Floats::INFINITE; 4]);
+            self.classes.push(Line([UNLISTED; 64]));
         }
         if let Some(leader) = leader {
             self.followers.entry(leader).or_default().push(slot);
         } else {
             self.leaders.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));
             self.elements.extend(elements);
-            flat_mut(&mut self.sizes)[slot as usize] = elements.len() as f32;
+            self.classes[slot as usize / 64].0[slot as usize % 64] = size_class(elements.len());
         }
         self.signatures.push(sketch.signature);
         self.ends.push(self.elements.len());
@@ -82,7 +83,8 @@ impl Records {
     }
 
     pub fn leaders(&self) -> Vec<Slot> {
-        (0..).zip(flat(&self.sizes)).filter(|(_, size)| size.is_finite()).map(|it| it.0).collect()
+        let classes: &[u8] = bytemuck::cast_slice(&self.classes);
+        (0..).zip(classes).filter(|(_, class)| **class != UNLISTED).map(|it| it.0).collect()
     }
 
     /// A leader and then its followers.
@@ -91,6 +93,7 @@ impl Records {
         std::iter::once(leader).chain(followers.flatten().flatten().copied())
     }
 
+    #[inline]
     pub fn elements(&self, leader: Slot) -> &[u32] {
         let start = leader.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
         &self.elements[start..self.ends[leader as usize]]
@@ -109,14 +112,14 @@ impl Records {
         &self.signatures
     }
 
-    pub fn sizes(&self) -> &[Floats] {
-        &self.sizes
+    pub fn classes(&self) -> &[Line] {
+        &self.classes
     }
 
     pub fn memory_bytes(&self) -> usize {
         self.signatures.memory_bytes()
             + self.elements.memory_bytes()
-            + self.slots() * (size_of::<usize>() + size_of::<f32>())
+            + self.slots() * (size_of::<usize>() + size_of::<u8>())
             + self.dictionary.allocation_size()
             + self.leaders.allocation_size()
             + self.followers.allocation_size()

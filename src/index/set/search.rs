@@ -3,14 +3,13 @@
 use std::cell::RefCell;
 use std::cmp::Reverse;
 
-use super::postings::{Postings, Tally};
+use super::postings::{self, Postings, Tally};
 use super::{LookupKind, SetIndex};
 use crate::index::best::Best;
 use crate::index::{Bitset, Found, Scope, Slot};
-use crate::kernel::count::Bar;
 use crate::kernel::distinct::ScratchSet;
 use crate::kernel::minhash::{self, SLOTS};
-use crate::kernel::{flat, prefetch};
+use crate::kernel::prefetch;
 use crate::model::{Measure, Query};
 use crate::sketch::{Elements, SetSketch};
 
@@ -132,24 +131,25 @@ impl SetIndex {
         self.load_query(probe, elements);
         postings.tally(&elements.distinct, self.records.slots(), tally);
 
-        let (sizes, query_size) = (self.records.sizes(), elements.size);
         let is_containment = query.measure == Some(Measure::Containment);
-        let bar = |floor: f32| {
-            // The slack covers float rounding. What passes is then scored exactly.
-            let floor = floor * (1.0 - 1e-5);
-            let share = if is_containment { floor } else { floor / (1.0 + floor) };
-            Bar {
-                base: share * query_size as f32,
-                per_element: if is_containment { 0.0 } else { share },
-            }
+        let query_size = elements.size;
+        let bar = |best: &Best| {
+            // Slots come in order, so once the hits are full a tie loses.
+            let least = if best.is_full() { best.floor().next_up() } else { best.floor() };
+            // The lowest ratio that rounds to that score.
+            let least = f64::midpoint(least.into(), least.next_down().into());
+            let share = if is_containment { least } else { least / (1.0 + least) };
+            postings::bar(share * f64::from(query_size), if is_containment { 0.0 } else { share })
         };
         // Without a threshold, a record that shares nothing is no hit.
-        let (mut best, mut candidates) = (Best::new(query, 1e-20), 0);
-        tally.sweep(sizes, bar(best.floor()), |leader, shared| {
-            let size = if is_containment { shared } else { flat(sizes)[leader as usize] as u32 };
-            self.offer(&mut best, jaccard(shared, query_size, size), leader, scope);
+        let (mut best, mut candidates) = (Best::new(query, 1e-8), 0);
+        tally.sweep(self.records.classes(), bar(&best), |leader, shared| {
+            let size = self.records.elements(leader).len() as u32;
+            let score = jaccard(shared, query_size, if is_containment { shared } else { size });
+            let floor = (best.floor(), best.is_full());
+            self.offer(&mut best, score, leader, scope);
             candidates += 1;
-            bar(best.floor())
+            (floor != (best.floor(), best.is_full())).then(|| bar(&best))
         });
         best.finish(query, candidates)
     }

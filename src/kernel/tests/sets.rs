@@ -65,26 +65,19 @@ fn symbols_are_counted_at_each_depth() {
 fn a_count_clears_the_bar_when_it_reaches_it() {
     let mut random = random(3);
     let counters = [(); 8].map(|()| Line(random.random()));
-    let mut whole = |most| floats(&[(); 512].map(|()| random.random_range(0..most) as f32));
-    let (totals, sizes) = (whole(50), whole(500));
-    // Halves are exact in floats, so ties are real ones.
-    let bar = Bar { base: 3.0, per_element: 0.5 };
-    for totals in [None, Some(&totals[..])] {
-        let margin = |at: usize| {
-            let count = f32::from(bytes(&counters)[at]) + totals.map_or(0.0, |it| flat(it)[at]);
-            count - (bar.base + bar.per_element * flat(&sizes)[at])
-        };
+    let classes = [(); 8].map(|()| Line([(); 64].map(|()| random.random_range(0..16))));
+    let some: Bar = random.random();
+    for bar in [some, [0; 16], [255; 16]] {
         at_every_level(|| {
-            let mut passed = [u64::MAX; 8];
-            count::clear_bar(&counters, totals, &sizes, bar, &mut passed);
-            (0..512).for_each(|at| assert_eq!(bit(&passed, at), margin(at) >= 0.0, "record {at}"));
+            let mut passed = [u64::MAX; 64];
+            let lines = count::clear_bar(&counters, &classes, &bar, &mut passed);
+            for at in 0..512 {
+                let needed = bar[usize::from(bytes(&classes)[at])];
+                assert_eq!(bit(&passed, at), bytes(&counters)[at] >= needed, "record {at}");
+            }
+            assert!((0..64).all(|at| bit(&[lines], at) == (at < 8 && passed[at] != 0)));
         });
     }
-    at_every_level(|| {
-        let (sizes, mut passed) = (floats(&[2.0, 4.0, 6.0, 9.0].repeat(16)), [0]);
-        count::clear_bar(&[Line([5; 64])], None, &sizes, bar, &mut passed);
-        assert_eq!(passed, [0x3333_3333_3333_3333]);
-    });
 }
 
 fn check_scratch_set(set: &mut ScratchSet, values: &[u32], probes: &[u32]) {
