@@ -30,7 +30,7 @@ struct Stored<'a> {
 }
 
 impl Stored<'_> {
-    /// So that nobody without the master key can rename a collection or weaken its settings.
+    /// So that sealed rows open only under the name and settings that they were stored with.
     fn context(&self) -> Vec<u8> {
         format!("nearveil {} {} {} {}", self.format, self.id, self.name, self.settings).into_bytes()
     }

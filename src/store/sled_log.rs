@@ -1,7 +1,8 @@
 //! One open sled database, used so that it loses no acknowledged write.
 //!
-//! A write is many small batches and then a marker that names the new head: one giant batch would
-//! take gigabytes of memory. Whatever lies past the marker at start-up is discarded.
+//! A write is its rows and then a marker that names the new head: one giant batch would take
+//! gigabytes of memory. sled recovers a prefix of what it was given, and whatever lies past the
+//! marker at start-up is discarded.
 
 use std::fs::{self, File};
 use std::ops::Range;
@@ -9,7 +10,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use sled::IVec;
 
 use super::parcels::{self, Family};
 use super::{Extent, Result, StoreError, files};
@@ -17,7 +20,13 @@ use super::{Extent, Result, StoreError, files};
 const MARKER_KEY: &[u8] = b"marker";
 /// Queries run on the copy in memory, so sled's cache has little to do.
 const CACHE_BYTES: u64 = 1 << 20;
-const VALUES_PER_BATCH: usize = 8;
+/// sled writes each value about five times over, so this many fill at most four of its buffers.
+const VALUES_PER_FLUSH: usize = 64;
+
+/// Held from a few changes until they are flushed. sled writes its buffers on seven threads that
+/// the whole process shares, and deadlocks if a truncation of the file queues behind seven
+/// buffers. Its background flusher is off for the same reason.
+static UNFLUSHED: Mutex<()> = Mutex::new(());
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Marker {
@@ -92,15 +101,10 @@ impl SledLog {
         rows: impl Iterator<Item = (u64, &'a [u8])>,
         marker: Marker,
     ) -> Result<()> {
-        let mut batch = sled::Batch::default();
-        for (count, (key, value)) in (1..).zip(parcels::pack(family, rows)) {
-            batch.insert(&key[..], value);
-            if count % VALUES_PER_BATCH == 0 {
-                self.db.apply_batch(std::mem::take(&mut batch))?;
-            }
-        }
-        batch.insert(MARKER_KEY, postcard::to_stdvec(&marker).expect("a vector takes a marker"));
-        self.db.apply_batch(batch)?;
+        let marker_bytes = postcard::to_stdvec(&marker).expect("a vector takes a marker");
+        let values = parcels::pack(family, rows).map(|(key, value)| (key[..].into(), value));
+        let values = values.chain([(IVec::from(MARKER_KEY), marker_bytes.into())]);
+        self.change(values, |(key, value)| self.db.insert(key, value))?;
         self.sync()?;
         // Not synced: a copy that lags is harmless, and it can never be ahead.
         Ok(self.head_file.write_all_at(&marker.extent.head.to_le_bytes(), 0)?)
@@ -111,14 +115,25 @@ impl SledLog {
     }
 
     pub fn remove(&self, family: Family, span: Range<u64>) -> Result<()> {
-        for key in self.db.range(parcels::keys(family, span)).keys() {
-            self.db.remove(key?)?;
-        }
-        Ok(())
+        self.change(self.db.range(parcels::keys(family, span)).keys(), |key| self.db.remove(key?))
     }
 
     pub fn file_bytes(&self) -> Result<u64> {
         Ok(self.db_file.metadata()?.len())
+    }
+
+    fn change<T>(
+        &self,
+        changes: impl Iterator<Item = T>,
+        apply: impl Fn(T) -> sled::Result<Option<IVec>>,
+    ) -> Result<()> {
+        let mut changes = changes.peekable();
+        while changes.peek().is_some() {
+            let _turn = UNFLUSHED.lock();
+            changes.by_ref().take(VALUES_PER_FLUSH).try_for_each(|it| apply(it).map(drop))?;
+            self.db.flush()?;
+        }
+        Ok(())
     }
 
     fn sync(&self) -> Result<()> {
@@ -136,8 +151,9 @@ fn open_sled(folder: &Path) -> Result<sled::Db> {
         }
     }
     wait_until_closed(folder)?;
+    let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
     // Damaged files often make sled panic.
-    std::panic::catch_unwind(|| sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).open())
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()))
         .map_err(|_| StoreError::Damaged("sled cannot open its files".into()))?
         .map_err(StoreError::from)
 }
