@@ -16,14 +16,22 @@ pub struct NoisySetIndex {
     planes: Slab<Plane>,
     /// Each sketch's count of nonzero bins.
     nonzero: Vec<f32>,
+    /// Each sketch's sum of the population's weights over those bins.
+    weights: Vec<f32>,
     population: Population,
     saturated: usize,
 }
 
 impl NoisySetIndex {
     pub fn new(noise: RandomizedResponse) -> Self {
-        let population = Population::default();
-        Self { noise, planes: Slab::default(), nonzero: Vec::new(), population, saturated: 0 }
+        Self {
+            population: Population::fitted(&noise, &vec![0; noise.bins()], 0),
+            noise,
+            planes: Slab::default(),
+            nonzero: Vec::new(),
+            weights: Vec::new(),
+            saturated: 0,
+        }
     }
 
     fn planes_per_tile(&self) -> usize {
@@ -44,14 +52,49 @@ impl NoisySetIndex {
         }
         let nonzero = sketch.symbols().iter().filter(|&&symbol| symbol != 0).count() as f32;
         self.nonzero.push(nonzero);
-        self.population.add(nonzero, 1.0);
         self.saturated += usize::from(self.is_saturated(nonzero));
+        let weights = self.population.weights().iter().zip(sketch.symbols());
+        let weight: u32 = weights.map(|(weight, &symbol)| weight * u32::from(symbol != 0)).sum();
+        self.weights.push(weight as f32);
+        self.population.add(weight as f32);
+        if slot + 1 >= TILE && (slot + 1).is_power_of_two() {
+            self.refit();
+        }
+    }
+
+    /// Weighs the bins afresh, and then every sketch. The tiles must be full.
+    fn refit(&mut self) {
+        let (per_tile, depth) = (self.planes_per_tile(), self.noise.bits_per_symbol());
+        let nonzero = |planes: &[Plane]| -> Plane {
+            std::array::from_fn(|word| planes.iter().fold(0, |any, plane| any | plane[word]))
+        };
+        let mut counts = vec![0; self.noise.bins()];
+        for tile in self.planes.chunks(per_tile) {
+            for (count, planes) in counts.iter_mut().zip(tile.chunks(depth)) {
+                *count += nonzero(planes).iter().map(|word| word.count_ones()).sum::<u32>();
+            }
+        }
+        self.population = Population::fitted(&self.noise, &counts, self.weights.len());
+        for (tile, weights) in self.planes.chunks(per_tile).zip(self.weights.chunks_mut(TILE)) {
+            let mut sums = [[0; 32]; TILE / 32];
+            for (&weight, planes) in self.population.weights().iter().zip(tile.chunks(depth)) {
+                let words: [u32; TILE / 32] = bytemuck::cast(nonzero(planes));
+                kernel::vectorized(
+                    #[inline(always)]
+                    || {
+                        for (sums, word) in sums.iter_mut().zip(words) {
+                            (0..32).for_each(|bit| sums[bit] += (word >> bit & 1) * weight);
+                        }
+                    },
+                );
+            }
+            weights.iter_mut().zip(sums.as_flattened()).for_each(|(it, &sum)| *it = sum as f32);
+        }
+        self.weights.iter().for_each(|&weight| self.population.add(weight));
     }
 
     pub fn remove(&mut self, slot: Slot) {
-        let nonzero = self.nonzero[slot as usize];
-        self.population.add(nonzero, -1.0);
-        self.saturated -= usize::from(self.is_saturated(nonzero));
+        self.saturated -= usize::from(self.is_saturated(self.nonzero[slot as usize]));
     }
 
     /// With most bins occupied, a sketch matches other full ones whatever they hold.
@@ -79,8 +122,10 @@ impl NoisySetIndex {
             kernel::vectorized(
                 #[inline(always)]
                 || {
-                    for (value, &nonzero) in scores.iter_mut().zip(nonzero) {
-                        *value = score(*value, nonzero).max(lowest);
+                    let weights = &self.weights[first as usize..];
+                    for ((value, &nonzero), &weight) in scores.iter_mut().zip(nonzero).zip(weights)
+                    {
+                        *value = score(*value, nonzero, weight).max(lowest);
                     }
                 },
             );
@@ -94,6 +139,6 @@ impl NoisySetIndex {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.planes.memory_bytes() + size_of_val(&self.nonzero[..])
+        self.planes.memory_bytes() + 2 * size_of_val(&self.nonzero[..])
     }
 }

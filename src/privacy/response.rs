@@ -8,6 +8,7 @@
 //! symbol with probability at least `B / (e^e0 + B - 1)`, which bounds the odds of any output by
 //! `e^e0`, where `e0 = epsilon / m`. Bins are independent, so m of them cost `m e0`.
 
+use super::Population;
 use super::noise_source::NoiseSource;
 use crate::model::Source;
 
@@ -139,27 +140,24 @@ impl RandomizedResponse {
         bins - (bins - nonzero - bins * self.stray()) / self.kept()
     }
 
-    /// A function from a record's matches with `probe`, and its nonzero bins, to an estimate of
-    /// their Jaccard similarity. It is not clamped, so that it ranks well.
+    /// A function from a record's matches with `probe`, its nonzero bins and its weight, to an
+    /// estimate of their Jaccard similarity. It is not clamped, so that it ranks well.
     pub fn scorer(
         &self,
         probe: &SymbolProbe,
         stored: &Population,
-    ) -> impl Fn(f32, f32) -> f32 + use<> {
+    ) -> impl Fn(f32, f32, f32) -> f32 + use<> {
         let (bins, q, t) = (self.bins as f64, self.stray(), self.kept());
         let (nonzero_symbols, asked) = (self.symbol_count() as f64 - 1.0, probe.bins.len() as f64);
 
-        // A record's size is estimated with much noise, so pull it towards the collection's mean.
-        let noise_variance = bins * (q + t) * (1.0 - q - t);
-        let trust = (1.0 - noise_variance / stored.variance()).max(0.0);
-        let size_base = self.occupied(stored.mean() * (1.0 - trust));
-        let size_slope = trust / t;
+        let (size_base, size_slope) = stored.base_and_slope();
 
         // Bins that truly agree number `(matches - expected - slope * nonzero) * gain`, without
         // bias. With noise on both sides, that is the sum over bins and nonzero symbols s of
         // `([y = s] - q) ([y' = s] - q) / t²`, whose two factors are independent.
         let (query_size, expected, slope, gain) = if probe.is_noisy {
-            let size = (size_base + size_slope * asked).clamp(1.0, bins);
+            let weight: u32 = probe.bins.iter().map(|it| stored.weights()[it.0 as usize]).sum();
+            let size = (size_base + size_slope * f64::from(weight)).clamp(1.0, bins);
             (size, q * asked - bins * nonzero_symbols * q * q, q, 1.0 / (t * t))
         } else {
             (asked.max(1.0), q * asked, 0.0, 1.0 / t)
@@ -178,8 +176,8 @@ impl RandomizedResponse {
         ]
         .map(|value| value as f32);
         #[inline(always)]
-        move |matches, nonzero| {
-            let size = (size_base + size_slope * nonzero).max(1.0).min(bins);
+        move |matches, nonzero, weight| {
+            let size = (size_base + size_slope * weight).max(1.0).min(bins);
             let agreeing = (matches - expected - slope * nonzero) * gain;
             let by_chance = (size * per_bin * per_symbol).min(0.9);
             let shared = (agreeing - n * by_chance) / (1.0 - by_chance);
@@ -199,30 +197,5 @@ impl SymbolProbe {
     pub(super) fn new(symbols: &[u8], is_noisy: bool) -> Self {
         let bins = (0..).zip(symbols.iter().copied()).filter(|&(_, symbol)| symbol != 0);
         Self { bins: bins.collect(), is_noisy }
-    }
-}
-
-/// The number of nonzero bins across a collection's noisy sketches.
-#[derive(Default)]
-pub struct Population {
-    count: f64,
-    sum: f64,
-    squares: f64,
-}
-
-impl Population {
-    /// Adds a sketch, or with a weight of -1 takes it out.
-    pub fn add(&mut self, nonzero: f32, weight: f64) {
-        self.count += weight;
-        self.sum += weight * f64::from(nonzero);
-        self.squares += weight * f64::from(nonzero).powi(2);
-    }
-
-    fn mean(&self) -> f64 {
-        self.sum / self.count.max(1.0)
-    }
-
-    fn variance(&self) -> f64 {
-        (self.squares / self.count.max(1.0) - self.mean().powi(2)).max(f64::MIN_POSITIVE)
     }
 }

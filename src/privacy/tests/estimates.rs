@@ -64,11 +64,18 @@ fn mean_estimate(epsilon: f64, shared: usize, query_is_noisy: bool) -> f64 {
     };
     let pairs = Vec::from_iter((0..PAIRS).map(pair));
     let nonzero = |set: &NoisySet| set.symbols().iter().filter(|&&it| it != 0).count() as f32;
-    let mut population = Population::default();
-    pairs.iter().for_each(|(_, stored)| population.add(nonzero(stored), 1.0));
+    let used = |bin: usize| pairs.iter().filter(|(_, it)| it.symbols()[bin] != 0).count() as u32;
+    let counts = Vec::from_iter((0..mechanism.bins()).map(used));
+    let mut population = Population::fitted(&mechanism, &counts, PAIRS);
+    let weights = population.weights().to_vec();
+    let weight = |set: &NoisySet| -> f32 {
+        weights.iter().zip(set.symbols()).filter(|it| *it.1 != 0).map(|it| *it.0 as f32).sum()
+    };
+    pairs.iter().for_each(|(_, stored)| population.add(weight(stored)));
     let estimate = |(probe, stored): &(SymbolProbe, NoisySet)| {
         let matches = probe.bins.iter().filter(|&&(bin, it)| stored.symbols()[bin as usize] == it);
-        f64::from(mechanism.scorer(probe, &population)(matches.count() as f32, nonzero(stored)))
+        let score = mechanism.scorer(probe, &population);
+        f64::from(score(matches.count() as f32, nonzero(stored), weight(stored)))
     };
     pairs.iter().map(estimate).sum::<f64>() / PAIRS as f64
 }
