@@ -6,7 +6,7 @@ use super::lists::Lists;
 use crate::index::Slot;
 use crate::kernel::minhash::{SLOTS, Signature};
 
-/// The chance of missing a pair that is exactly at the threshold.
+/// The greatest chance of missing a pair that is exactly at the threshold.
 const MISS: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,12 +16,15 @@ pub struct Banding {
 }
 
 impl Banding {
-    /// The longest bands that still find 99% of the pairs at `threshold`. There are none for a
-    /// threshold so low that a band would be one byte, which most records share by chance.
+    /// The longest bands that still find 99% of the pairs at `threshold`, and as many more as the
+    /// slots allow, up to 99.9%: near-copies are missed together. There are none for a threshold
+    /// so low that a band would be one byte, which most records share by chance.
     pub fn for_threshold(threshold: f64) -> Option<Self> {
         (2..=8).rev().find_map(|rows| {
-            let bands = (MISS.ln() / (-threshold.powi(rows as i32)).ln_1p()).ceil().max(1.0);
-            (bands <= (SLOTS / rows) as f64).then_some(Self { bands: bands as usize, rows })
+            let per_band = (-threshold.powi(rows as i32)).ln_1p();
+            let needed = |miss: f64| (miss.ln() / per_band).ceil().max(1.0) as usize;
+            let bands = needed(MISS / 10.0).min(SLOTS / rows);
+            (bands >= needed(MISS)).then_some(Self { bands, rows })
         })
     }
 
@@ -77,8 +80,8 @@ mod tests {
     #[test]
     fn bands_follow_from_the_threshold() {
         let shape = |threshold| Banding::for_threshold(threshold).map(|it| (it.bands, it.rows));
-        assert_eq!(shape(0.8), Some((16, 6)));
-        assert_eq!(shape(0.5), Some((35, 3)));
+        assert_eq!(shape(0.8), Some((21, 6)));
+        assert_eq!(shape(0.5), Some((42, 3)));
         assert_eq!(shape(1.0), Some((1, 8)));
         assert_eq!(shape(0.2), None);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use rand::RngExt;
 
-use super::{at_every_level, floats, random, same_at_every_level};
+use super::{at_every_level, random, same_at_every_level};
 use crate::kernel::count::{self, Bar, MOST_PER_PASS, Plane};
 use crate::kernel::distinct::ScratchSet;
 use crate::kernel::minhash::{self, SLOTS, Signature};
