@@ -17,9 +17,6 @@ use nearveil::model::{CollectionName, Content, Id, IfExists, Payload, Query, Rec
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const RECORDS_PER_WRITE: usize = 256;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

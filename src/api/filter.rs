@@ -2,11 +2,14 @@
 
 use std::ops::Bound;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::model::{Condition, Filter, Invalid, Scalar};
+use super::json::parse_part;
+use super::list::List;
+use crate::model::{Condition, Filter, Invalid, Scalar, limits};
 
 /// A condition on the payload: `field` with one operator (or a lower and an upper bound), or else
 /// one of `all`, `any` and `not`. An array field matches if one of its elements does.
@@ -17,27 +20,51 @@ pub struct FilterSpec {
     /// A path into the payload, such as `author.name`.
     field: Option<String>,
     /// A string, a number or a boolean.
+    #[serde(default, deserialize_with = "never_absent")]
     eq: Option<Value>,
-    #[serde(rename = "in")]
-    one_of: Option<Vec<Value>>,
+    #[serde(rename = "in", default, deserialize_with = "never_absent")]
+    #[schema(value_type = Option<Vec<Value>>, nullable = false)]
+    one_of: Option<List<Value>>,
     /// A number or a string, as are the other bounds.
+    #[serde(default, deserialize_with = "never_absent")]
     gt: Option<Value>,
+    #[serde(default, deserialize_with = "never_absent")]
     gte: Option<Value>,
+    #[serde(default, deserialize_with = "never_absent")]
     lt: Option<Value>,
+    #[serde(default, deserialize_with = "never_absent")]
     lte: Option<Value>,
     /// Whether the field is present and not null.
+    #[serde(default, deserialize_with = "never_absent")]
+    #[schema(nullable = false)]
     exists: Option<bool>,
-    #[schema(no_recursion)]
-    all: Option<Vec<FilterSpec>>,
-    #[schema(no_recursion)]
-    any: Option<Vec<FilterSpec>>,
+    #[schema(no_recursion, value_type = Option<Vec<FilterSpec>>)]
+    all: Option<List<FilterSpec>>,
+    #[schema(no_recursion, value_type = Option<Vec<FilterSpec>>)]
+    any: Option<List<FilterSpec>>,
     #[schema(no_recursion)]
     not: Option<Box<FilterSpec>>,
 }
 
-/// Converts a request's `filter` field.
-pub fn convert(spec: Option<Box<FilterSpec>>) -> Result<Option<Filter>, Invalid> {
-    spec.map(|spec| spec.into_filter().map_err(|error| error.within("filter"))).transpose()
+/// Taking a null operand for an absent one would widen a delete.
+fn never_absent<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    json: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(json).map(Some)
+}
+
+/// Converts a request's `filter` field. Its size is checked before it is parsed.
+pub fn convert(json: Option<&RawValue>) -> Result<Option<Filter>, Invalid> {
+    let convert = |json: &RawValue| {
+        if json.get().len() > limits::FILTER_BYTES {
+            return Err(Invalid::new(
+                "",
+                format!("a filter is at most {} bytes", limits::FILTER_BYTES),
+            ));
+        }
+        parse_part::<FilterSpec>(json.get())?.into_filter()
+    };
+    json.map(|json| convert(json).map_err(|error| error.within("filter"))).transpose()
 }
 
 impl FilterSpec {
@@ -53,7 +80,7 @@ impl FilterSpec {
                 Ok(Filter::Field(path, Condition::OneOf([value].into())))
             }
             (Some(path), None, Some(values), None, None, None, None, None) => {
-                let values = super::each("in", values, |value| scalar(&value))?;
+                let values = values.each("in", |value| scalar(&value))?;
                 Ok(Filter::Field(path, Condition::OneOf(values.into_iter().collect())))
             }
             (Some(path), None, None, Some(range), None, None, None, None) => {
@@ -75,23 +102,27 @@ impl FilterSpec {
             _ => Err(Invalid::new(
                 "",
                 "give field with one of eq, in, exists and a range (gt, gte, lt, lte), or else \
-                 just one of all, any and not. To match null, use exists: false",
+                 just one of all, any and not",
             )),
         }
     }
 }
 
 /// An empty `all` would match everything, which a delete must never do by accident.
-fn parts_of(field: &str, parts: Vec<FilterSpec>) -> Result<Vec<Filter>, Invalid> {
+fn parts_of(field: &str, parts: List<FilterSpec>) -> Result<Vec<Filter>, Invalid> {
     if parts.is_empty() {
         return Err(Invalid::new(field, "must hold at least one filter"));
     }
-    super::each(field, parts, FilterSpec::into_filter)
+    parts.each(field, FilterSpec::into_filter)
 }
 
 fn scalar(value: &Value) -> Result<Scalar, Invalid> {
-    Scalar::from_json(value)
-        .ok_or_else(|| Invalid::new("", "must be a string, a number or a boolean"))
+    Scalar::from_json(value).ok_or_else(|| {
+        Invalid::new(
+            "",
+            "must be a string, a number or a boolean; to match null, use exists: false",
+        )
+    })
 }
 
 type Operand = (&'static str, Option<Value>);

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::content::{ContentFields, Fields};
-use super::each;
 use super::filter::{self, FilterSpec};
+use super::list::List;
 use super::text::{Text, Token};
 use crate::engine::{Page, Written};
 use crate::model::{Content, Filter, Id, IfExists, Invalid, Item, Payload, Record};
@@ -58,14 +58,15 @@ impl<'a> NewItem<'a> {
 pub struct UpsertRequest<'a> {
     /// Up to 10,000. They apply in order, and all or none are stored.
     #[serde(borrow)]
-    items: Vec<NewItem<'a>>,
+    #[schema(value_type = Vec<NewItem>)]
+    items: List<NewItem<'a>>,
     /// Default `replace`.
     if_exists: Option<IfExists>,
 }
 
 impl<'a> UpsertRequest<'a> {
     pub fn into_records(self) -> Result<(Vec<Record<'a>>, IfExists), Invalid> {
-        Ok((each("items", self.items, NewItem::into_record)?, self.if_exists.unwrap_or_default()))
+        Ok((self.items.each("items", NewItem::into_record)?, self.if_exists.unwrap_or_default()))
     }
 }
 
@@ -82,8 +83,8 @@ impl From<Written> for UpsertReply {
     }
 }
 
-fn ids(tokens: Vec<Token>) -> Result<Vec<Id>, Invalid> {
-    each("ids", tokens, |token| Id::new(&token.0))
+fn ids(tokens: List<Token>) -> Result<Vec<Id>, Invalid> {
+    tokens.each("ids", |token| Id::new(&token.0))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -91,7 +92,7 @@ fn ids(tokens: Vec<Token>) -> Result<Vec<Id>, Invalid> {
 pub struct GetRequest<'a> {
     #[serde(borrow)]
     #[schema(value_type = Vec<String>)]
-    ids: Vec<Token<'a>>,
+    ids: List<Token<'a>>,
 }
 
 impl GetRequest<'_> {
@@ -106,8 +107,9 @@ impl GetRequest<'_> {
 pub struct DeleteRequest<'a> {
     #[serde(borrow)]
     #[schema(value_type = Option<Vec<String>>)]
-    ids: Option<Vec<Token<'a>>>,
-    filter: Option<Box<FilterSpec>>,
+    ids: Option<List<Token<'a>>>,
+    #[schema(value_type = Option<FilterSpec>)]
+    filter: Option<&'a RawValue>,
 }
 
 pub enum Deletion {
@@ -132,16 +134,18 @@ pub struct DeleteReply {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ScrollRequest {
+pub struct ScrollRequest<'a> {
     /// The most items in the page. Default 100. A page of large items may have fewer.
     #[schema(value_type = Option<u32>, minimum = 1, maximum = 10000)]
     limit: Option<f64>,
     /// The `next_cursor` of the page before.
     cursor: Option<String>,
-    filter: Option<Box<FilterSpec>>,
+    #[serde(borrow)]
+    #[schema(value_type = Option<FilterSpec>)]
+    filter: Option<&'a RawValue>,
 }
 
-impl ScrollRequest {
+impl ScrollRequest<'_> {
     /// The cursor, the limit and the filter.
     pub fn into_parts(self) -> Result<(u64, usize, Option<Filter>), Invalid> {
         let cursor = self.cursor.map_or(Ok(0), |cursor| cursor.parse());

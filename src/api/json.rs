@@ -15,17 +15,26 @@ pub enum BadJson {
 pub fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, BadJson> {
     // Checking the whole body once is faster than checking each string in it.
     let text = simdutf8::basic::from_utf8(body).map_err(|_| BadJson::Syntax("not UTF-8".into()))?;
+    parse_part(text).map_err(|invalid| match serde_json::from_str::<IgnoredAny>(text) {
+        Ok(_) => BadJson::Wrong(invalid),
+        Err(error) => BadJson::Syntax(error.to_string()),
+    })
+}
+
+/// Parses a JSON object.
+pub fn parse_part<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Invalid> {
+    // serde would fill a struct from an array, by position.
+    if !text.trim_start().starts_with('{') {
+        return Err(Invalid::new("", "must be an object"));
+    }
     // Tracking the path costs time, so it is done only on a second pass, after a failure.
     serde_json::from_str(text).map_err(|_| explain::<T>(text))
 }
 
-fn explain<'a, T: Deserialize<'a>>(text: &'a str) -> BadJson {
-    if let Err(error) = serde_json::from_str::<IgnoredAny>(text) {
-        return BadJson::Syntax(error.to_string());
-    }
+fn explain<'a, T: Deserialize<'a>>(text: &'a str) -> Invalid {
     let reader = &mut serde_json::Deserializer::from_str(text);
     let Err(error) = serde_path_to_error::deserialize::<_, T>(reader) else {
-        unreachable!("the same text failed to parse a moment ago");
+        return Invalid::new("", "has more after the object");
     };
     let path =
         if error.path().iter().len() == 0 { String::new() } else { error.path().to_string() };
@@ -34,7 +43,7 @@ fn explain<'a, T: Deserialize<'a>>(text: &'a str) -> BadJson {
     // serde quotes the offending value before it says what it expected.
     let expected = message.rsplit_once(", expected ").map(|(_, expected)| expected);
 
-    let invalid = if let Some(field) = message.strip_prefix("missing field `") {
+    if let Some(field) = message.strip_prefix("missing field `") {
         let missing = Invalid::new(field.trim_end_matches('`'), "is required");
         if path.is_empty() { missing } else { missing.within(path) }
     } else if message.starts_with("unknown field") {
@@ -56,6 +65,5 @@ fn explain<'a, T: Deserialize<'a>>(text: &'a str) -> BadJson {
             None => message.into(),
         };
         Invalid::new(format!("{path:.256}"), detail)
-    };
-    BadJson::Wrong(invalid)
+    }
 }

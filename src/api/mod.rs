@@ -8,6 +8,7 @@ mod content;
 mod filter;
 mod items;
 mod json;
+mod list;
 mod queries;
 mod text;
 
@@ -18,25 +19,6 @@ pub use items::{
 };
 pub use json::{BadJson, parse};
 pub use queries::{BatchReply, BatchRequest, QueryReply, QueryRequest};
-
-use crate::model::{Invalid, limits};
-
-/// Converts each entry of a request's list, naming the one at fault.
-fn each<T, U>(
-    field: &str,
-    list: Vec<T>,
-    convert: impl Fn(T) -> Result<U, Invalid>,
-) -> Result<Vec<U>, Invalid> {
-    if list.len() > limits::BATCH {
-        let detail = format!("a request has at most {} of these; send several", limits::BATCH);
-        return Err(Invalid::new(field, detail));
-    }
-    let mut converted = Vec::with_capacity(list.len());
-    for (at, entry) in list.into_iter().enumerate() {
-        converted.push(convert(entry).map_err(|error| error.at(field, at))?);
-    }
-    Ok(converted)
-}
 
 /// A count is read as any number, so that every bad one gets the error that names its range.
 fn count(number: f64) -> usize {

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 use super::content::{ContentFields, Fields};
 use super::filter::{self, FilterSpec};
 use super::items::raw_payload;
+use super::list::List;
 use super::text::{Text, Token};
 use crate::model::{Answer, Hit, Id, Invalid, Measure, Query, Subject};
 
@@ -38,7 +39,8 @@ pub struct QueryRequest<'a> {
     recall: Option<f64>,
     /// Compare with everything stored.
     exact: Option<bool>,
-    filter: Option<Box<FilterSpec>>,
+    #[schema(value_type = Option<FilterSpec>)]
+    filter: Option<&'a RawValue>,
     /// Sets, text and fields. Default `jaccard`.
     measure: Option<Measure>,
     with_payload: Option<bool>,
@@ -74,12 +76,13 @@ impl<'a> QueryRequest<'a> {
 pub struct BatchRequest<'a> {
     /// Up to 10,000.
     #[serde(borrow)]
-    queries: Vec<QueryRequest<'a>>,
+    #[schema(value_type = Vec<QueryRequest>)]
+    queries: List<QueryRequest<'a>>,
 }
 
 impl<'a> BatchRequest<'a> {
     pub fn into_queries(self) -> Result<Vec<Query<'a>>, Invalid> {
-        super::each("queries", self.queries, QueryRequest::into_query)
+        self.queries.each("queries", QueryRequest::into_query)
     }
 }
 

@@ -76,6 +76,12 @@ impl Collection {
         }
     }
 
+    /// Reads several things under one lock. Two read locks in one statement deadlock if a writer
+    /// arrives between them.
+    pub(super) fn peek<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.state.read())
+    }
+
     pub fn name(&self) -> &CollectionName {
         &self.manifest.name
     }
@@ -101,6 +107,7 @@ impl Collection {
         let state = self.state.read();
         let facts = Facts {
             items: state.items.count(),
+            indexed: state.items.slots() as usize,
             largest_bucket: state.index.largest_bucket(),
             saturated: match &state.index {
                 Index::NoisySets(index) => Some(index.saturated()),

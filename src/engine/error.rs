@@ -32,7 +32,7 @@ pub enum Error {
     BudgetExhausted(usize),
     #[error("the reply would pass the limit of {0}; ask for less at a time")]
     ReplyTooLarge(String),
-    #[error("the server is shutting down")]
+    #[error("the server is shutting down, or the collection is being dropped")]
     Stopping,
     #[error(transparent)]
     MasterKey(Arc<KeyFileError>),

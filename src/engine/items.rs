@@ -26,7 +26,7 @@ pub struct Stored {
     pub bytes: u32,
     /// So that the id table can grow without hashing every id again.
     id_hash: u32,
-    has_large_payload: bool,
+    pub has_large_payload: bool,
     payload: Option<Payload>,
 }
 

@@ -1,10 +1,8 @@
 //! Reading items back, by id or a page at a time.
 
-use std::sync::Arc;
-
 use super::log::Log;
 use super::{Collection, Error, Result};
-use crate::model::{Filter, Id, Invalid, Item, limits};
+use crate::model::{Content, Filter, Id, Invalid, Item, limits};
 use crate::store::RowNumber;
 
 /// A page ends early at about this size.
@@ -20,14 +18,15 @@ impl Collection {
     /// Those of `ids` that are stored, in the order asked.
     pub fn get(&self, ids: &[Id]) -> Result<Vec<Item>> {
         let state = self.state.read();
-        let stored = ids.iter().filter_map(|id| Some(state.items.stored(state.items.find(id)?)));
-        let (rows, sizes): (Vec<_>, Vec<_>) = stored.map(|it| (it.row, it.bytes as usize)).unzip();
-        if sizes.iter().sum::<usize>() > limits::REPLY_BYTES && rows.len() > 1 {
-            return Err(Error::ReplyTooLarge(format!("{} bytes", limits::REPLY_BYTES)));
-        }
+        let slots = ids.iter().filter_map(|id| state.items.find(id));
+        let rows = Vec::from_iter(slots.map(|slot| state.items.stored(slot).row));
         let log = state.log.clone();
         drop(state);
-        read_items(log, rows)
+        let items = read_items(&log, &rows, limits::REPLY_BYTES)?;
+        if items.len() < rows.len() {
+            return Err(Error::ReplyTooLarge(format!("{} bytes", limits::REPLY_BYTES)));
+        }
+        Ok(items)
     }
 
     /// Up to `limit` items from `cursor` on; 0 is the start. An item that exists throughout a
@@ -42,24 +41,29 @@ impl Collection {
                 self.index_fields(&self.writer.lock(), filter.map_or(Vec::new(), Filter::fields))?;
                 continue;
             };
-            let (mut rows, mut bytes, mut next_cursor) = (Vec::new(), 0, None);
-            for slot in state.items.from(cursor).filter(|&slot| scope.allows(slot)) {
-                let stored = state.items.stored(slot);
-                if rows.len() == limit || bytes >= PAGE_BYTES {
-                    next_cursor = Some(stored.first_row);
-                    break;
-                }
-                rows.push(stored.row);
-                bytes += stored.bytes as usize;
-            }
+            let slots = state.items.from(cursor).filter(|&slot| scope.allows(slot));
+            let stored = slots.take(limit + 1).map(|slot| state.items.stored(slot));
+            let (rows, cursors): (Vec<_>, Vec<_>) = stored.map(|it| (it.row, it.first_row)).unzip();
             let log = state.log.clone();
             drop(state);
-            return Ok(Page { items: read_items(log, rows)?, next_cursor });
+            let items = read_items(&log, &rows[..limit.min(rows.len())], PAGE_BYTES)?;
+            return Ok(Page { next_cursor: cursors.get(items.len()).copied(), items });
         }
     }
 }
 
-/// Needs no lock: rows never change, and a purge waits for those who hold the old log.
-fn read_items(log: Arc<Log>, rows: Vec<RowNumber>) -> Result<Vec<Item>> {
-    rows.into_iter().map(|row| Ok(log.release(row)?.into_item())).collect()
+/// The items of the first `rows`, until they take `most_bytes` of memory. It needs no lock: rows
+/// never change, and a purge waits for those who hold the old log.
+fn read_items(log: &Log, rows: &[RowNumber], most_bytes: usize) -> Result<Vec<Item>> {
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for &row in rows {
+        if bytes >= most_bytes {
+            break;
+        }
+        let item = log.release(row)?.into_item();
+        bytes += item.content.as_ref().map_or(0, Content::size_bytes);
+        bytes += item.payload.as_ref().map_or(0, |payload| payload.as_json().len());
+        items.push(item);
+    }
+    Ok(items)
 }

@@ -37,14 +37,14 @@ impl Collection {
     /// Returns once every item deleted or replaced before the call is gone from the disk.
     pub fn purge(&self) -> Result<()> {
         let _rebuilding = self.rebuilding.lock();
-        let (old_log, garbage) = (self.state.read().log.clone(), self.state.read().garbage);
+        let (old_log, garbage) = self.peek(|state| (state.log.clone(), state.garbage));
         if garbage.since.is_none() && !old_log.store.extent().has_debris {
             return old_log.store.erase_others().map_err(Error::from);
         }
         let manifest = self.manifest.with_fresh_sealing_key();
         let new_store = old_log.store.successor(&manifest.to_bytes())?;
         let new_log = Arc::new(Log::new(new_store.clone(), &manifest));
-        let should_stop = &|| self.is_closing.load(Ordering::Relaxed);
+        let should_stop = &|| self.give_way();
         let rebuild = Rebuild { collection: self, old_log: old_log.clone(), new_log, should_stop };
         if let Err(error) = rebuild.run() {
             new_store.close()?;
@@ -61,6 +61,13 @@ impl Collection {
         Ok(())
     }
 
+    /// Lets a waiting query have the core, which the scheduler alone would take milliseconds to
+    /// do. Returns whether the collection is closing.
+    fn give_way(&self) -> bool {
+        std::thread::yield_now();
+        self.is_closing.load(Ordering::Relaxed)
+    }
+
     /// Trains the index now if that is due, instead of leaving it to the background.
     pub fn train(&self) -> Result<()> {
         self.train_unless(&|| false)
@@ -72,7 +79,7 @@ impl Collection {
             return Ok(());
         }
         let log = self.state.read().log.clone();
-        let should_stop = &|| self.is_closing.load(Ordering::Relaxed) || should_stop();
+        let should_stop = &|| self.give_way() || should_stop();
         Rebuild { collection: self, old_log: log.clone(), new_log: log, should_stop }.run()
     }
 }

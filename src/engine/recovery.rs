@@ -40,7 +40,8 @@ pub fn load(log: Log, settings: &Settings, guard: &Guard) -> Result<State> {
 
 /// Applies the rows before `head` that the state lacks, and returns how many there were.
 fn catch_up(state: &RwLock<State>, guard: &Guard, head: RowNumber) -> Result<u64> {
-    let (log, applied) = (state.read().log.clone(), state.read().head);
+    let log = state.read().log.clone();
+    let applied = state.read().head;
     let rows = log.replay(applied..head, |entries| {
         State::apply(state, guard, &entries);
         Ok(())

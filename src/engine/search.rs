@@ -1,5 +1,6 @@
 //! Answers queries, first building whatever index a query is the first to need.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::RwLock;
@@ -15,12 +16,27 @@ use crate::privacy::Probe;
 /// The longest that a query may be expected to take and still count as quick.
 const QUICK_NANOSECONDS: f32 = 400_000.0;
 const QUICK_CONTENT_BYTES: usize = 64 << 10;
+const QUICK_CONDITIONS: usize = 8;
+const QUICK_READS: usize = 4;
 
 /// How much of its limits a reply has used.
 #[derive(Default)]
 struct ReplySize {
     hits: AtomicUsize,
     bytes: AtomicUsize,
+}
+
+/// Why a run gave no answer.
+enum Halt {
+    /// It needs an index that is not built yet, or more reads of the disk than it was allowed.
+    Deferred,
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
 }
 
 fn spend(used: &AtomicUsize, more: usize, limit: usize, unit: &str) -> Result<()> {
@@ -37,12 +53,10 @@ impl Collection {
 
     /// The answer, if it is expected to take well under a millisecond and to wait for nothing.
     pub fn query_if_quick(&self, query: &Query) -> Option<Result<Answer>> {
-        let is_small = matches!(&query.subject, Subject::Content(it) if it.size_bytes() <= QUICK_CONTENT_BYTES);
-        let state = self.state.read();
-        let is_quick =
-            is_small && state.index.cost(query, state.items.count()) <= QUICK_NANOSECONDS;
-        drop(state);
-        is_quick.then(|| self.run(query, &ReplySize::default()).transpose()).flatten()
+        let is_quick = matches!(&query.subject, Subject::Content(it) if it.size_bytes() <= QUICK_CONTENT_BYTES)
+            && query.filter.as_ref().is_none_or(|it| it.fields().len() <= QUICK_CONDITIONS)
+            && self.peek(|it| it.index.cost(query, it.items.count())) <= QUICK_NANOSECONDS;
+        is_quick.then(|| self.run(query, &ReplySize::default(), QUICK_READS).transpose()).flatten()
     }
 
     /// Answers `queries` on all cores. An error names the query at fault.
@@ -60,7 +74,7 @@ impl Collection {
         }
         let size = ReplySize::default();
         // The pool's threads never wait for the writer, who may be waiting for them.
-        let run = |(at, query)| self.run(query, &size).map_err(locate(at));
+        let run = |(at, query)| self.run(query, &size, usize::MAX).map_err(locate(at));
         let answers: Vec<_> = if queries.len() < 8 || rayon::current_num_threads() == 1 {
             queries.iter().enumerate().map(run).collect()
         } else {
@@ -75,15 +89,30 @@ impl Collection {
 
     fn prepare_and_run(&self, query: &Query, size: &ReplySize) -> Result<Answer> {
         loop {
-            match self.run(query, size)? {
+            match self.run(query, size, usize::MAX)? {
                 Some(answer) => return Ok(answer),
                 None => self.prepare(query)?,
             }
         }
     }
 
-    /// `None` if the query needs an index that is not built yet.
-    fn run(&self, query: &Query, size: &ReplySize) -> Result<Option<Answer>> {
+    /// `None` if the query is [deferred](Halt::Deferred).
+    fn run(&self, query: &Query, size: &ReplySize, reads: usize) -> Result<Option<Answer>> {
+        match self.answer(query, size, Cell::new(reads)) {
+            Ok(answer) => Ok(Some(answer)),
+            Err(Halt::Deferred) => Ok(None),
+            Err(Halt::Failed(error)) => Err(error),
+        }
+    }
+
+    fn answer(
+        &self,
+        query: &Query,
+        size: &ReplySize,
+        reads: Cell<usize>,
+    ) -> std::result::Result<Answer, Halt> {
+        let count_read =
+            || reads.get().checked_sub(1).map(|left| reads.set(left)).ok_or(Halt::Deferred);
         query.check(self.settings())?;
         spend(&size.hits, 0, limits::HITS_PER_REPLY, "hits")?;
         // Hashing a long text must not hold up writers.
@@ -93,9 +122,8 @@ impl Collection {
         };
         let state = self.state.read();
         let scope = state.scope(query.filter.as_ref());
-        let Some(mut scope) = scope.filter(|_| missing_lookup(&state, query).is_none()) else {
-            return Ok(None);
-        };
+        let mut scope =
+            scope.filter(|_| missing_lookup(&state, query).is_none()).ok_or(Halt::Deferred)?;
         let probe: Probe = match (probe, &query.subject) {
             (Some(probe), _) => probe,
             (None, Subject::Item(id)) => {
@@ -106,24 +134,29 @@ impl Collection {
             (None, Subject::Content(_)) => unreachable!("content has a probe"),
         };
 
-        let original = |slot| state.log.vector(state.items.stored(slot).row);
+        let original = |slot| {
+            count_read().and_then(|()| Ok(state.log.vector(state.items.stored(slot).row)?))
+        };
         let found = state.index.search(&probe, query, &scope, original)?;
         found.hits.iter().for_each(|&(slot, _)| state.items.prefetch_id(slot));
-        self.counters.queries.fetch_add(1, Ordering::Relaxed);
-        self.counters.candidates.fetch_add(found.candidates as u64, Ordering::Relaxed);
         spend(&size.hits, found.hits.len(), limits::HITS_PER_REPLY, "hits")?;
 
         let hit = |&(slot, score)| Hit { id: state.items.id(slot).clone(), score, payload: None };
         let mut hits = Vec::from_iter(found.hits.iter().map(hit));
         if query.with_payload {
             for (hit, &(slot, _)) in hits.iter_mut().zip(&found.hits) {
+                if state.items.stored(slot).has_large_payload {
+                    count_read()?;
+                }
                 hit.payload = state.payload(slot)?;
                 let bytes = hit.payload.as_ref().map_or(0, |payload| payload.as_json().len());
                 spend(&size.bytes, bytes, limits::REPLY_BYTES, "bytes")?;
             }
         }
+        self.counters.queries.fetch_add(1, Ordering::Relaxed);
+        self.counters.candidates.fetch_add(found.candidates as u64, Ordering::Relaxed);
         let estimated = self.settings().scores_are_estimates();
-        Ok(Some(Answer { hits, estimated, truncated: found.truncated }))
+        Ok(Answer { hits, estimated, truncated: found.truncated })
     }
 
     /// Writers wait while an index is built, and other queries do not.

@@ -141,7 +141,7 @@ impl Collection {
             Chore::Recover => self.recover(),
             Chore::Purge => self.purge(),
             Chore::Train => {
-                let (head, count) = (self.state.read().head, self.count() as u64);
+                let (head, count) = self.peek(|state| (state.head, state.items.count() as u64));
                 let load_went_on = || self.state.read().head > head + count / 4;
                 self.train_unless(&|| !self.is_queried() && load_went_on())
             }

@@ -12,7 +12,7 @@ use super::collection::Writer;
 use super::plan::{Change, Plan};
 use super::state::State;
 use super::{Collection, Error, Result, upkeep};
-use crate::model::{Filter, Id, IfExists, Payload, Record};
+use crate::model::{Filter, Id, IfExists, Invalid, Payload, Record, limits};
 
 /// Smaller batches are not worth waking another thread for.
 const PARALLEL_FROM_BYTES: usize = 64 << 10;
@@ -35,7 +35,14 @@ impl Collection {
         let size = |record: &Record| {
             record.content.size_bytes() + record.payload.as_ref().map_or(0, |it| it.as_json().len())
         };
-        let bytes: usize = records.iter().map(size).sum();
+        let sketch_bytes = self.guard.sketch_bytes();
+        if sketch_bytes * records.len() > limits::SKETCH_BYTES_PER_WRITE {
+            let most = limits::SKETCH_BYTES_PER_WRITE / sketch_bytes;
+            let detail =
+                format!("sketches of this size go at most {most} to a request; send several");
+            return Err(Invalid::new("items", detail).into());
+        }
+        let bytes: usize = records.iter().map(|record| size(record) + sketch_bytes).sum();
         let release =
             |(at, record)| self.guard.release(record).map_err(|error| error.at("items", at));
         let releases: Vec<_> = if bytes < PARALLEL_FROM_BYTES || rayon::current_num_threads() == 1 {

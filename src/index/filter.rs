@@ -92,16 +92,32 @@ pub(super) fn passes(filter: &Filter<&Column>, slot: Slot) -> bool {
     }
 }
 
-/// Slots that include all that pass, if the filter can list any.
-pub(super) fn superset(filter: &Filter<&Column>) -> Option<Bitset> {
+/// Slots, ascending, that include all that pass. `None` if listing them is no shorter than testing
+/// each of the index's `slots`.
+pub(super) fn superset(filter: &Filter<&Column>, slots: usize) -> Option<Vec<Slot>> {
     // Raising the limit by steps finds a short way without first walking a long one.
-    let mut limits = [1 << 8, 1 << 12, 1 << 16, 1 << 20, usize::MAX].into_iter();
-    let (lists, _) = limits.find_map(|most| lists_within(filter, most))?;
-    let mut slots = Bitset::default();
-    for &slot in lists.into_iter().flatten() {
-        slots.insert(slot);
+    let steps = [1 << 8, 1 << 12, 1 << 16, 1 << 20].into_iter().filter(|&most| most < slots);
+    let (lists, total) = steps.chain([slots]).find_map(|most| lists_within(filter, most))?;
+    if lists.len() == 1 || total < slots / 256 {
+        let mut listed = lists.concat();
+        listed.sort_unstable();
+        listed.dedup();
+        return Some(listed);
     }
-    Some(slots)
+    let mut listed = Bitset::default();
+    lists.into_iter().flatten().for_each(|&slot| _ = listed.insert(slot));
+    Some(listed.to_vec())
+}
+
+/// Whether a glance shows that at most `most` slots pass.
+pub(super) fn is_short(filter: &Filter<&Column>, most: usize) -> bool {
+    match filter {
+        Filter::Field(column, condition @ Condition::OneOf(values)) if values.len() <= 8 => {
+            column.lists(condition).map(<[Slot]>::len).sum::<usize>() <= most
+        }
+        Filter::All(parts) => parts.iter().any(|part| is_short(part, most)),
+        _ => false,
+    }
 }
 
 /// Lists that cover the filter's matches, and their total length, if that is at most `most`.

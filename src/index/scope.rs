@@ -22,12 +22,17 @@ impl Scope<'_> {
         self.alive.contains(slot) && self.except != Some(slot)
     }
 
+    fn slots(&self) -> usize {
+        self.alive.words().len() * 64
+    }
+
     /// Every allowed slot, ascending.
     pub fn members(&self) -> Vec<Slot> {
-        let listed = self.filter.as_ref().and_then(filter::superset);
-        let mut slots = listed.as_ref().unwrap_or(self.alive).to_vec();
+        let listed = self.filter.as_ref().and_then(|it| filter::superset(it, self.slots()));
         // One condition's lists hold exactly the slots that pass it.
-        if listed.is_some() && matches!(self.filter, Some(Filter::Field(..))) {
+        let is_exact = listed.is_some() && matches!(self.filter, Some(Filter::Field(..)));
+        let mut slots = listed.unwrap_or_else(|| self.alive.to_vec());
+        if is_exact {
             slots.retain(|&slot| self.is_visible(slot));
         } else if self.filter.is_some() || self.except.is_some() {
             slots.retain(|&slot| self.allows(slot));
@@ -39,7 +44,10 @@ impl Scope<'_> {
     pub fn broad_share(&self) -> Option<f32> {
         const SAMPLE: u32 = 128;
         let Some(filter) = &self.filter else { return Some(1.0) };
-        let slots = self.alive.words().len() as u64 * 64;
+        if filter::is_short(filter, self.slots() / 64) {
+            return None;
+        }
+        let slots = self.slots() as u64;
         // Steps of the golden ratio spread evenly, and match no period in the data.
         let sample = (1..=SAMPLE).map(|at| (u64::from(at.wrapping_mul(0x9E37_79B1)) * slots) >> 32);
         let (mut alive, mut passed) = (0, 0);

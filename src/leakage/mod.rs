@@ -91,6 +91,8 @@ pub struct Metric {
 #[derive(Default)]
 pub struct Facts {
     pub items: usize,
+    /// Records in the index: deleted ones stay until it is rebuilt.
+    pub indexed: usize,
     pub largest_bucket: Option<usize>,
     /// Noisy set sketches with most of their bins occupied.
     pub saturated: Option<usize>,
@@ -100,22 +102,23 @@ pub struct Facts {
 pub fn report(settings: &Settings, mechanism: Option<Mechanism>, facts: &Facts) -> Report {
     let guarantee = guarantee(settings, mechanism);
     let releases = settings.noise().map_or(1, |noise| noise.max_releases);
-    let share = |count: Option<usize>| {
-        count.filter(|_| facts.items > 0).map(|count| (count as f64 / facts.items as f64).min(1.0))
+    let share = |count: Option<usize>, of: usize| {
+        count.filter(|_| facts.items > 0).map(|count| count as f64 / of as f64)
     };
     let mut metrics = bounds::metrics(mechanism, releases);
     metrics.push(Metric {
         name: "largest_bucket_share",
-        value: share(facts.largest_bucket),
+        value: share(facts.largest_bucket, facts.indexed),
         unit: "share",
         bound: Bound::Descriptive,
-        meaning: "The share of the items in the fullest bucket. It is 1 until vectors are \
+        meaning: "The share of the index's records in its fullest bucket, or that are copies of \
+                  one set. Deleted ones count until the next purge. It is 1 until vectors are \
                   bucketed, and null for a collection that is empty or has no buckets. A sudden \
                   rise suggests flooding.",
     });
     metrics.extend(facts.saturated.map(|_| Metric {
         name: "saturated_share",
-        value: share(facts.saturated),
+        value: share(facts.saturated, facts.items),
         unit: "share",
         bound: Bound::Descriptive,
         meaning: "The share of sketches with over three quarters of their bins occupied. They \

@@ -7,11 +7,14 @@ pub const K: usize = 10_000;
 pub const HITS_PER_REPLY: usize = 1_000_000;
 /// Content and payloads in one reply.
 pub const REPLY_BYTES: usize = 256 << 20;
+/// The sketches that one write makes, which can be far larger than its records.
+pub const SKETCH_BYTES_PER_WRITE: usize = 128 << 20;
 pub const DIM: usize = 8_192;
 /// The size of a coordinate. Squared distances then stay well within an f32.
 pub const COORDINATE: f32 = 1e15;
 pub const ID_BYTES: usize = 512;
 pub const PAYLOAD_BYTES: usize = 1 << 20;
+pub const FILTER_BYTES: usize = 1 << 20;
 pub const FILTER_DEPTH: usize = 16;
 pub const FILTER_CONDITIONS: usize = 1_024;
 /// Distinct fields in one filter, and fields that a collection keeps indexed.

@@ -129,10 +129,13 @@ impl Content<'_> {
         }
     }
 
+    /// The memory that it takes.
     pub fn size_bytes(&self) -> usize {
         match self {
             Self::Vector(values) => size_of_val(&**values),
-            Self::Set(elements) => elements.iter().map(|element| element.len() + 1).sum(),
+            Self::Set(elements) => {
+                elements.iter().map(|element| element.len() + size_of_val(element)).sum()
+            }
             Self::Text(text) => text.len(),
             Self::Fields(fields) => fields.iter().map(|(name, text)| name.len() + text.len()).sum(),
         }

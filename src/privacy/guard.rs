@@ -9,6 +9,7 @@ use super::{
     GaussianMechanism, LedgerKey, Probe, RandomizedResponse, Release, SymbolProbe, VectorProbe,
 };
 use crate::crypto::Key;
+use crate::kernel::minhash::SLOTS;
 use crate::model::{
     Content, Id, Invalid, Keep, Kind, Metric, Neighbours, Noise, Payload, Record, SetSettings,
     Settings, Source, limits,
@@ -75,6 +76,14 @@ impl Guard {
         match self.pipeline {
             Pipeline::Vectors { noise, .. } => noise.map(Mechanism::Gaussian),
             Pipeline::Sets { noise, .. } => noise.map(Mechanism::Response),
+        }
+    }
+
+    /// The memory that the mode adds to each record, however short.
+    pub fn sketch_bytes(&self) -> usize {
+        match &self.pipeline {
+            Pipeline::Vectors { .. } => 0,
+            Pipeline::Sets { noise, .. } => noise.map_or(SLOTS, |noise| noise.bins()),
         }
     }
 

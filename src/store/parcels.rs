@@ -15,6 +15,10 @@ use super::{READ_BYTES, Result, StoreError};
 const VALUE_BYTES: usize = 4096;
 /// The most that a row's number and length take.
 const ROW_HEADER_BYTES: usize = 15;
+/// sled evicts from each of its 256 cache shards only at every 64th access, so pages that are read
+/// once would fill 500 MB, whatever the cache's capacity. More accesses keep that to a tenth.
+const TOUCHES_PER_VALUE: usize = 3;
+const TOUCHES_PER_READ: usize = 12;
 const LAST_PART: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
@@ -68,6 +72,13 @@ pub fn read(tree: &sled::Tree, family: Family, span: Range<u64>) -> Result<Vec<(
     let (mut rows, mut parcel, mut bytes_read) = (Vec::new(), Vec::new(), 0);
     for pair in tree.range(keys(family, span.start..u64::MAX)) {
         let (key, value) = pair?;
+        for _ in 0..if rows.is_empty() && parcel.is_empty() {
+            TOUCHES_PER_READ
+        } else {
+            TOUCHES_PER_VALUE
+        } {
+            tree.contains_key(&key)?;
+        }
         parcel.extend_from_slice(&value);
         if !key.ends_with(&LAST_PART.to_be_bytes()) {
             continue;

@@ -17,7 +17,7 @@ def text() -> Findings:
     kernel = real.load("kernel")
     for threshold, target in (0.8, 5), (0.5, 2):
         rival_ingest, rival = minhash.best_ingest(threshold), fastest(minhash.entrants(threshold))
-        with embed(kernel.with_settings(threshold=threshold)) as index:
+        with embed(kernel.with_settings(threshold=threshold, keep_text=False)) as index:
             yield Row(f"text to index, for {threshold}", index.ingest, rival_ingest, at_least=3)
             ours = index.entrant(jaccard(kernel).at_least(threshold), threshold=threshold)
             yield race(f"query at {threshold}", ours, rival, target)

@@ -129,7 +129,8 @@ impl SetIndex {
     pub fn largest_bucket(&self) -> usize {
         let bands = self.bands.as_ref().map(|bands| &bands.lists);
         let lists = bands.or(self.postings.as_ref().map(|postings| &postings.lists));
-        lists.map_or(self.records.slots(), |lists| lists.longest())
+        lists
+            .map_or(self.records.slots(), |lists| lists.longest().max(self.records.largest_group()))
     }
 
     pub fn memory_bytes(&self) -> usize {

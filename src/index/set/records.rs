@@ -27,6 +27,7 @@ pub struct Records {
     leaders: HashTable<(Slot, u32)>,
     hasher: DefaultHashBuilder,
     followers: HashMap<Slot, Vec<Slot>>,
+    most_followers: usize,
 }
 
 impl Records {
@@ -56,7 +57,9 @@ impl Records {
             self.classes.push(Line([UNLISTED; 64]));
         }
         if let Some(leader) = leader {
-            self.followers.entry(leader).or_default().push(slot);
+            let followers = self.followers.entry(leader).or_default();
+            followers.push(slot);
+            self.most_followers = self.most_followers.max(followers.len());
         } else {
             self.leaders.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));
             self.elements.extend(elements);
@@ -85,6 +88,10 @@ impl Records {
     pub fn leaders(&self) -> Vec<Slot> {
         let classes: &[u8] = bytemuck::cast_slice(&self.classes);
         (0..).zip(classes).filter(|(_, class)| **class != UNLISTED).map(|it| it.0).collect()
+    }
+
+    pub fn largest_group(&self) -> usize {
+        self.slots().min(1 + self.most_followers)
     }
 
     /// A leader and then its followers.

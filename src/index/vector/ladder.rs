@@ -81,6 +81,26 @@ impl Ladder {
         self.prune(goal, 0, true);
     }
 
+    /// Keeps only the first `count` of each group that sixteen bits cannot tell apart at all, so
+    /// that a flood of copies is not read from the disk.
+    pub fn thin_copies(&mut self, count: usize) {
+        if self.slots.len() <= 2 * count {
+            return;
+        }
+        let scores = self.keys.iter().zip(&self.errors).map(|(a, b)| [a.to_bits(), b.to_bits()]);
+        let mut scored = Vec::from_iter(scores.zip(self.slots.drain(..)));
+        scored.sort_unstable();
+        self.keys.clear();
+        self.errors.clear();
+        for &([key, error], slot) in
+            scored.chunk_by(|a, b| a.0 == b.0).flat_map(|it| it.iter().take(count))
+        {
+            self.slots.push(slot);
+            self.keys.push(f32::from_bits(key));
+            self.errors.push(f32::from_bits(error));
+        }
+    }
+
     /// Sets the keys and errors of the slots from `start` on.
     fn score(
         &mut self,

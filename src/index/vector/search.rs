@@ -63,6 +63,9 @@ impl VectorIndex {
                 scratch.ladder.narrow_all(&scratch.query, self.rows.planes(), goal, &members);
                 members.len()
             });
+            if !query.exact {
+                scratch.ladder.thin_copies(goal.count);
+            }
             scoring.finish(&scratch.ladder, query, candidates, original)
         })
     }
