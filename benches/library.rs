@@ -13,7 +13,9 @@ use std::time::Instant;
 use clap::{CommandFactory, Parser};
 use nearveil::api::QueryRequest;
 use nearveil::engine::{Collection, Engine};
-use nearveil::model::{CollectionName, Content, Id, IfExists, Payload, Query, Record, Subject};
+use nearveil::model::{
+    CollectionName, Content, Id, IfExists, Payload, Query, Record, Settings, Subject,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -116,9 +118,19 @@ fn main() -> Result<()> {
     let (base, queries) = (read_contents(&folder, "base")?, read_contents(&folder, "queries")?);
     let payloads = payloads.map(fs::read_to_string).transpose()?.unwrap_or_default();
     let engine = Engine::in_memory();
-    let settings = serde_json::from_str(&settings)?;
-    let (collection, _) = engine.create(CollectionName::new("bench")?, settings)?;
-    let seconds = ingest(&collection, &base, &payloads)?;
+    let (name, settings): (_, Settings) =
+        (CollectionName::new("bench")?, serde_json::from_str(&settings)?);
+    let mut passes = Vec::new();
+    let collection = loop {
+        let (collection, _) = engine.create(name.clone(), settings.clone())?;
+        passes.push(ingest(&collection, &base, &payloads)?);
+        // As with the peers, a short ingest is repeated: the first pays for fresh memory.
+        if passes.len() == 3 || collection.statistics().trainings > 0 {
+            break collection;
+        }
+        engine.drop_collection(name.as_str())?;
+    };
+    let seconds = passes.into_iter().fold(f64::INFINITY, f64::min);
     let simd = nearveil::simd_level();
     println!("{}", json!({"records": base.len(), "ingest_seconds": seconds, "simd": simd}));
     drop(base);

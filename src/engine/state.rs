@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::Result;
 use super::items::{HeldPayload, Items};
@@ -75,6 +75,9 @@ impl State {
                 state.items.push(release, logged.row, first_row, logged.bytes);
                 state.filters.push(values.into_iter());
             }
+            RwLockWriteGuard::unlock_fair(state);
+            // The scheduler alone would leave a waiting query for milliseconds.
+            std::thread::yield_now();
         }
         let mut state = state.write();
         entries.iter().for_each(|logged| state.publish(guard, logged, &mut next_slot));

@@ -4,7 +4,7 @@
 use fearless_simd::{dispatch, f32x16, prelude::*, u32x16};
 use fearless_simd_macros::simd;
 
-use super::{Floats, flat, flat_mut, level};
+use super::{Floats, flat_mut, level, set_bits};
 
 /// Reusable buffers for [`Selector::smallest`].
 #[derive(Default)]
@@ -62,11 +62,17 @@ fn smallest_with<S: Simd>(simd: S, space: &mut Selector, values: &[Floats], coun
     let bound = bisect(simd, kept, count, 0);
     let mut ties_wanted = count - count_at_most(simd, kept, bound.next_down());
     let mut selected = 0;
-    for (at, &value) in flat(kept)[..found].iter().enumerate() {
-        let wanted_tie = (value == bound) & (ties_wanted > 0);
-        ties_wanted -= usize::from(wanted_tie);
-        space.positions[selected] = space.positions[at];
-        selected += usize::from((value < bound) | wanted_tie);
+    for (at, line) in kept.iter().enumerate() {
+        let line = f32x16::load_array_ref(simd, &line.0);
+        let mut chosen = line.simd_lt(bound).to_bitmask();
+        for tie in set_bits(line.simd_eq(bound).to_bitmask()).take(ties_wanted) {
+            chosen |= 1 << tie;
+            ties_wanted -= 1;
+        }
+        let positions = u32x16::from_slice(simd, &space.positions[16 * at..][..16]);
+        let positions = positions.compress(SimdMask::from_bitmask(simd, chosen));
+        positions.store_slice(&mut space.positions[selected..][..16]);
+        selected += chosen.count_ones() as usize;
     }
     selected
 }

@@ -3,7 +3,7 @@
 use fearless_simd::{dispatch, prelude::*, u8x64, u32x16};
 use fearless_simd_macros::simd;
 
-use super::level;
+use super::{level, prefetch};
 
 /// Tokens read past the end by the last vector of windows.
 const WINDOW_PADDING: usize = 16;
@@ -20,13 +20,14 @@ pub struct Words {
 }
 
 impl Words {
-    pub fn split(&mut self, text: &[u8]) {
+    /// Returns whether the text is all ASCII, which it costs little to see on the way.
+    pub fn split(&mut self, text: &[u8]) -> bool {
         let padded = (text.len() / 64 + 2) * 64;
         if self.folded.len() < padded {
             self.folded.resize(padded, 0);
             self.edges.resize(padded, 0);
         }
-        dispatch!(level(), simd => split_with(simd, self, text));
+        dispatch!(level(), simd => split_with(simd, self, text))
     }
 
     fn spans(&self) -> &[[u32; 2]] {
@@ -57,28 +58,34 @@ impl Words {
         };
         out.clear();
         out.reserve(self.spans().len() + WINDOW_PADDING);
-        out.extend(self.spans().iter().map(|&[start, end]| {
+        out.resize(self.spans().len(), 0);
+        for (out, &[start, end]) in out.iter_mut().zip(self.spans()) {
             let (mut at, end) = (start as usize, end as usize);
             let mut state = absorb(seed[1], at, end - at);
             while end - at > 16 {
                 at += 16;
                 state = absorb(state, at, end - at);
             }
-            (state ^ (state >> 32)) as u32
-        }));
+            *out = (state ^ (state >> 32)) as u32;
+        }
     }
 }
 
 #[simd]
-fn split_with<S: Simd>(simd: S, words: &mut Words, text: &[u8]) {
+fn split_with<S: Simd>(simd: S, words: &mut Words, text: &[u8]) -> bool {
+    const LINES_AHEAD: usize = 24;
     let (lines, rest) = text.as_chunks::<64>();
+    lines.iter().take(LINES_AHEAD).for_each(prefetch);
     let mut last = [0; 64];
     last[..rest.len()].copy_from_slice(rest);
     let offsets = u8x64::from_fn(simd, |lane| lane as u8);
+    let mut all_bits = u8x64::splat(simd, 0);
     let (edges, mut count, mut in_word) = (words.edges.as_mut_slice(), 0, 0);
     for (at, folded) in words.folded.as_chunks_mut::<64>().0[..=lines.len()].iter_mut().enumerate()
     {
         let bytes = u8x64::load_array_ref(simd, lines.get(at).unwrap_or(&last));
+        lines.get(at + LINES_AHEAD).into_iter().for_each(prefetch);
+        all_bits |= bytes;
         let lower = bytes | 0x20;
         let letter = (lower - b'a').simd_lt(26);
         let kept = letter | (bytes - b'0').simd_lt(10) | bytes.simd_ge(0x80);
@@ -100,6 +107,7 @@ fn split_with<S: Simd>(simd: S, words: &mut Words, text: &[u8]) {
         count += found;
     }
     words.edge_count = count;
+    !all_bits.simd_ge(0x80).any_true()
 }
 
 /// Replaces `tokens` with a hash of each run of `size` of them. Fewer than `size` make one run.

@@ -9,7 +9,7 @@ use siphasher::sip::SipHasher13;
 
 use super::unicode;
 use crate::crypto::Key;
-use crate::kernel::distinct::ScratchSet;
+use crate::kernel::distinct::Sieve;
 use crate::kernel::minhash::{self, Signature};
 use crate::kernel::words::{self, Words};
 use crate::model::{Content, Shingle, ShingleUnit, Source};
@@ -37,10 +37,7 @@ impl SetSketch {
     /// Drops repeated shingles, which a stored sketch must not have.
     pub fn make_distinct(&mut self) {
         if let Elements::Narrow(hashes) = &mut self.elements {
-            SCRATCH.with_borrow_mut(|Scratch { set, distinct, .. }| {
-                set.fill(hashes, distinct);
-                hashes.clone_from(distinct);
-            });
+            SCRATCH.with_borrow_mut(|scratch| scratch.sieve.distinct(hashes));
         }
     }
 }
@@ -49,8 +46,7 @@ impl SetSketch {
 struct Scratch {
     normalised: String,
     words: Words,
-    set: ScratchSet,
-    distinct: Vec<u32>,
+    sieve: Sieve,
 }
 
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
@@ -141,9 +137,8 @@ impl ElementHasher {
     fn for_each_text(&self, content: &Content, mut visit: impl FnMut(&Words, &str)) {
         SCRATCH.with_borrow_mut(|Scratch { normalised, words, .. }| {
             let mut split = |text: &str, pad| {
-                if text.is_ascii() {
-                    words.split(text.as_bytes());
-                } else {
+                let is_ascii = words.split(text.as_bytes());
+                if !is_ascii {
                     unicode::normalise(text, self.shingle.unit == ShingleUnit::Word, normalised);
                     words.split(normalised.as_bytes());
                 }

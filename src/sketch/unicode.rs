@@ -35,7 +35,10 @@ pub fn normalise(text: &str, split_unspaced: bool, out: &mut String) {
     let mut rest = text;
     while !rest.is_empty() {
         // The last ASCII character of a run may combine with what follows it.
-        let ascii = rest.bytes().position(|byte| !byte.is_ascii());
+        let skipped =
+            32 * rest.as_bytes().as_chunks::<32>().0.iter().take_while(|it| it.is_ascii()).count();
+        let ascii =
+            rest.bytes().skip(skipped).position(|byte| !byte.is_ascii()).map(|at| skipped + at);
         let (plain, tail) = rest.split_at(ascii.map_or(rest.len(), |run| run.saturating_sub(1)));
         out.push_str(plain);
 

@@ -7,7 +7,7 @@ use super::postings::{self, Postings, Tally};
 use super::{LookupKind, SetIndex};
 use crate::index::best::Best;
 use crate::index::{Bitset, Found, Scope, Slot};
-use crate::kernel::distinct::ScratchSet;
+use crate::kernel::distinct::{ScratchSet, Sieve};
 use crate::kernel::minhash::{self, SLOTS};
 use crate::kernel::prefetch;
 use crate::model::{Measure, Query};
@@ -33,6 +33,7 @@ thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 
 #[derive(Default)]
 struct QueryElements {
+    sieve: Sieve,
     set: ScratchSet,
     /// Those that a record could have.
     distinct: Vec<u32>,
@@ -105,6 +106,7 @@ impl SetIndex {
         }
         if !likely.is_empty() {
             self.load_query(probe, elements);
+            elements.set.fill(&elements.distinct);
         }
         for (at, &(leader, _)) in likely.iter().enumerate() {
             if let Some(&(next, _)) = likely.get(at + 1) {
@@ -157,11 +159,12 @@ impl SetIndex {
     fn load_query(&self, probe: &SetSketch, query: &mut QueryElements) {
         query.size = match &probe.elements {
             Elements::Narrow(hashes) => {
-                query.set.fill(hashes, &mut query.distinct);
+                query.distinct.clone_from(hashes);
+                query.sieve.distinct(&mut query.distinct);
                 query.distinct.len()
             }
             Elements::Wide(hashes) => {
-                query.set.fill(&self.records.known_names(hashes), &mut query.distinct);
+                query.distinct = self.records.known_names(hashes);
                 hashes.len()
             }
             Elements::Dropped => unreachable!("a probe has elements when the records do"),

@@ -3,7 +3,7 @@
 use crate::index::Slot;
 use crate::kernel::quantize::Objective;
 use crate::kernel::scan::{self, ENTRIES_PER_BLOCK, Tables, Visit};
-use crate::kernel::{Floats, Line, Slab};
+use crate::kernel::{Floats, Line, Slab, prefetch};
 
 /// An entry's place in the arena.
 pub type Position = u32;
@@ -87,11 +87,19 @@ impl Blocks {
         scan::clear_entry(block, entry);
     }
 
+    pub fn prefetch(&self, bucket: u32) {
+        prefetch(&self.buckets[bucket as usize]);
+    }
+
     /// Adds a bucket's blocks to `visits`.
     #[inline]
     pub fn visit(&self, bucket: u32, centroid_key: f32, visits: &mut Vec<Visit>) {
         let Bucket { first, reserved, later, .. } = &self.buckets[bucket as usize];
-        visits.extend((*first..first + reserved).map(|block| Visit { block, centroid_key }));
+        // Adding a fixed number and cutting back is faster than a loop of unforeseen length.
+        let end = visits.len() + *reserved as usize;
+        let added = (*reserved).max(1).next_multiple_of(32);
+        visits.extend((*first..first + added).map(|block| Visit { block, centroid_key }));
+        visits.truncate(end);
         visits.extend(later.iter().map(|&block| Visit { block, centroid_key }));
     }
 

@@ -114,14 +114,15 @@ impl Centroids {
         self.sketches.estimate(&query.tables, &self.all_sketches, buffer)
     }
 
-    /// Gives `visit` the `probes` best of the `shortlist` likeliest buckets, with their keys.
+    /// Adds to `visits` the `probes` best of the `shortlist` likeliest buckets of `blocks`.
     pub fn route(
         &self,
         query: &EncodedQuery,
         shortlist: usize,
         probes: usize,
         scratch: &mut RouteScratch,
-        mut visit: impl FnMut(u32, f32),
+        blocks: &Blocks,
+        visits: &mut Vec<Visit>,
     ) {
         let RouteScratch { estimates, shortlist: buckets, keys, selector } = scratch;
         buckets.clear();
@@ -130,6 +131,7 @@ impl Centroids {
         } else {
             buckets.extend(0..self.count() as u32);
         }
+        buckets.iter().for_each(|&bucket| blocks.prefetch(bucket));
         keys.clear();
         keys.resize(buckets.len().div_ceil(16), Floats::INFINITE);
         dot::coarse_keys(
@@ -140,7 +142,7 @@ impl Centroids {
             flat_mut(keys),
         );
         for &at in selector.smallest(keys, probes) {
-            visit(buckets[at as usize], flat(keys)[at as usize]);
+            blocks.visit(buckets[at as usize], flat(keys)[at as usize], visits);
         }
     }
 

@@ -141,8 +141,7 @@ fn shortlist(
     let likeliest =
         if routes_exactly { centroids.count() } else { Centroids::shortlist_for(probes) };
     visits.clear();
-    centroids
-        .route(query, likeliest, probes, route, |bucket, key| blocks.visit(bucket, key, visits));
+    centroids.route(query, likeliest, probes, route, blocks, visits);
     let estimates = blocks.estimate(&query.tables, visits, estimates);
 
     // A record may have two entries, so this many hold at least `reach` records.

@@ -7,7 +7,7 @@ use rand::RngExt;
 
 use super::{at_every_level, random, same_at_every_level};
 use crate::kernel::count::{self, Bar, MOST_PER_PASS, Plane};
-use crate::kernel::distinct::ScratchSet;
+use crate::kernel::distinct::{ScratchSet, Sieve};
 use crate::kernel::minhash::{self, SLOTS, Signature};
 use crate::kernel::words::{self, Words};
 use crate::kernel::{Floats, Line, flat};
@@ -81,11 +81,12 @@ fn a_count_clears_the_bar_when_it_reaches_it() {
 }
 
 fn check_scratch_set(set: &mut ScratchSet, values: &[u32], probes: &[u32]) {
-    let (mut members, mut distinct) = (BTreeSet::new(), vec![9; 3]);
-    let expected = values.iter().map(|&value| value.max(1)).filter(|&value| members.insert(value));
-    let expected = Vec::from_iter(expected);
-    set.fill(values, &mut distinct);
-    assert_eq!(distinct, expected);
+    let members = BTreeSet::from_iter(values.iter().map(|&value| value.max(1)));
+    let mut distinct = values.to_vec();
+    Sieve::default().distinct(&mut distinct);
+    set.fill(&distinct);
+    distinct.sort_unstable();
+    assert!(distinct.iter().eq(&members));
     let found = probes.iter().filter(|probe| members.contains(probe)).count();
     assert_eq!(set.count_members(probes) as usize, found);
 }
