@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::RwLock;
 use rayon::prelude::*;
@@ -75,7 +76,11 @@ impl Collection {
         let size = ReplySize::default();
         // The pool's threads never wait for the writer, who may be waiting for them.
         let run = |(at, query)| self.run(query, &size, usize::MAX).map_err(locate(at));
-        let answers: Vec<_> = if queries.len() < 8 || rayon::current_num_threads() == 1 {
+        // With a batch on every core already, sharing this one out would only cost time.
+        static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+        let running = RUNNING.clone();
+        let is_crowded = Arc::strong_count(&running) > rayon::current_num_threads();
+        let answers: Vec<_> = if queries.len() < 8 || is_crowded {
             queries.iter().enumerate().map(run).collect()
         } else {
             queries.par_iter().enumerate().map(run).collect()

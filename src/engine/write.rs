@@ -16,6 +16,8 @@ use crate::model::{Filter, Id, IfExists, Invalid, Payload, Record, limits};
 
 /// Smaller batches are not worth waking another thread for.
 const PARALLEL_FROM_BYTES: usize = 64 << 10;
+/// Between this many records, a waiting query may have the core.
+const RECORDS_PER_TURN: usize = 128;
 
 /// How many items a write affected.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -43,8 +45,12 @@ impl Collection {
             return Err(Invalid::new("items", detail).into());
         }
         let bytes: usize = records.iter().map(|record| size(record) + sketch_bytes).sum();
-        let release =
-            |(at, record)| self.guard.release(record).map_err(|error| error.at("items", at));
+        let release = |(at, record)| {
+            if at % RECORDS_PER_TURN == RECORDS_PER_TURN - 1 {
+                std::thread::yield_now();
+            }
+            self.guard.release(record).map_err(|error| error.at("items", at))
+        };
         let releases: Vec<_> = if bytes < PARALLEL_FROM_BYTES || rayon::current_num_threads() == 1 {
             records.into_iter().enumerate().map(release).collect()
         } else {

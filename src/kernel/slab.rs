@@ -7,6 +7,7 @@ use memmap2::{MmapMut, MmapOptions};
 
 /// Below this a slab stays on the heap, so that a small collection takes no huge page.
 const MAPPED_FROM_BYTES: usize = 1 << 20;
+const FIRST_MAPPING: usize = 128 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Like a `Vec`, but once large it lives in its own mapping: that gets huge pages (fewer TLB
@@ -38,10 +39,21 @@ impl<T: Pod> Slab<T> {
             None if bytes < MAPPED_FROM_BYTES => self.heap.resize(start + count, T::zeroed()),
             Some(mapped) if bytes <= mapped.len() => {}
             // Moving stalls queries, so leave room enough to make it rare.
-            _ => self.move_to_mapping(bytes * 16),
+            _ => self.move_to_mapping((bytes * 8).max(FIRST_MAPPING)),
         }
         self.len += count;
         &mut self[start..]
+    }
+
+    /// Faults in the room for `count` more values. Clearing a huge page can take milliseconds,
+    /// which is better spent before a lock is taken than inside it.
+    pub fn prepare_for(&self, count: usize) {
+        let start = (self.len * size_of::<T>()).next_multiple_of(HUGE_PAGE);
+        let end = (self.len + count) * size_of::<T>();
+        #[cfg(target_os = "linux")]
+        if let Some(mapped) = self.mapped.as_ref().filter(|it| start < end && end <= it.len()) {
+            let _ = mapped.advise_range(memmap2::Advice::PopulateWrite, start, end - start);
+        }
     }
 
     pub fn push(&mut self, value: T) {

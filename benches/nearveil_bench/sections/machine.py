@@ -1,5 +1,8 @@
 """How speed depends on the cores, on other work, and on the SIMD level."""
 
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ..common import BenchError, Json
@@ -27,7 +30,7 @@ def cores() -> Findings:
         start = len(batches) // 3
         two.write(batches[:start])
         two.wait_until_ready()
-        loading = queries.during(lambda: two.write(batches[start:]))
+        loading = queries.during(lambda: _in_spare_time(lambda: two.write(batches[start:])))
         two.wait_until_ready()
         idle = queries.run(IDLE_SECONDS)
         yield Row("p99 during a bulk load", _p99(loading), _p99(idle, "idle"), at_most=5)
@@ -40,6 +43,16 @@ def cores() -> Findings:
         yield race(
             "batch query on two cores", two.dial(truth).at(), one.dial(truth, "one core").at(), 1.8
         )
+
+
+def _in_spare_time(work: Callable[[], None]) -> None:
+    """A client that held up the load generator would add its own time to the server's latency."""
+
+    def step_back() -> None:
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # for this thread alone
+
+    with ThreadPoolExecutor(1, initializer=step_back) as pool:
+        pool.submit(work).result()
 
 
 def _p99(outcome: Outcome, who: str = "") -> Figure:

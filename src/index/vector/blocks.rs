@@ -50,6 +50,10 @@ impl Blocks {
         first as u32
     }
 
+    pub fn prepare_for(&self, entries: usize) {
+        self.arena.prepare_for(entries * self.block_lines);
+    }
+
     fn locate(&mut self, position: Position) -> (&mut [Line], usize) {
         let (block, entry) =
             (position as usize / ENTRIES_PER_BLOCK, position as usize % ENTRIES_PER_BLOCK);

@@ -23,9 +23,15 @@ use self::centroids::Assignment;
 use self::rows::Rows;
 use super::Slot;
 
+/// In so few dimensions neighbours lie too close for sixteen bits to score, and most hits would
+/// be read from the disk.
+const ORIGINALS_UP_TO_DIM: usize = 16;
+
 pub struct VectorIndex {
     frame: Frame,
     rows: Rows,
+    /// The vectors as given, if they are short.
+    originals: Vec<f32>,
     /// Until it is trained, every query compares with every row.
     buckets: Option<Buckets>,
 }
@@ -33,12 +39,13 @@ pub struct VectorIndex {
 /// Records projected and assigned, ready to append.
 pub struct Batch {
     rows: Rows,
+    originals: Vec<f32>,
     assignments: Vec<Assignment>,
 }
 
 impl VectorIndex {
     pub fn new(frame: Frame) -> Self {
-        Self { rows: Rows::new(frame.width()), frame, buckets: None }
+        Self { rows: Rows::new(frame.width()), originals: Vec::new(), frame, buckets: None }
     }
 
     pub fn frame(&self) -> &Frame {
@@ -47,17 +54,28 @@ impl VectorIndex {
 
     pub fn stage<'a>(&self, vectors: impl Iterator<Item = &'a [f32]>) -> Batch {
         let (mut rows, mut projected) = (Rows::new(self.frame.width()), self.frame.zeros());
+        let mut originals = Vec::new();
         for vector in vectors {
+            if vector.len() <= ORIGINALS_UP_TO_DIM {
+                originals.extend(vector);
+            }
             self.frame.project_record(vector, &mut projected);
             rows.push(&projected);
         }
+        self.rows.prepare_for(&rows);
+        self.buckets.iter().for_each(|it| it.blocks.prepare_for(rows.count()));
         let all = Vec::from_iter(0..rows.count() as u32);
         let assign = |buckets: &Buckets| buckets.centroids.assign(rows.planes(), &all);
-        Batch { assignments: self.buckets.as_ref().map(assign).unwrap_or_default(), rows }
+        Batch {
+            assignments: self.buckets.as_ref().map(assign).unwrap_or_default(),
+            rows,
+            originals,
+        }
     }
 
     pub fn append(&mut self, batch: &Batch) {
         self.rows.append(&batch.rows);
+        self.originals.extend(&batch.originals);
         if let Some(buckets) = &mut self.buckets {
             let mut vector = self.frame.zeros();
             for (row, assignment) in (0..).zip(&batch.assignments) {
@@ -87,6 +105,8 @@ impl VectorIndex {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.rows.memory_bytes() + self.buckets.as_ref().map_or(0, Buckets::memory_bytes)
+        self.rows.memory_bytes()
+            + size_of_val(&self.originals[..])
+            + self.buckets.as_ref().map_or(0, Buckets::memory_bytes)
     }
 }

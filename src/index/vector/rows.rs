@@ -28,6 +28,11 @@ impl Rows {
         self.scales.push(quantize::quantize(values, high, low));
     }
 
+    pub fn prepare_for(&self, other: &Self) {
+        self.high.prepare_for(other.high.len());
+        self.low.prepare_for(other.low.len());
+    }
+
     pub fn append(&mut self, other: &Self) {
         self.high.extend(&other.high);
         self.low.extend(&other.low);

@@ -66,7 +66,10 @@ impl VectorIndex {
             if !query.exact {
                 scratch.ladder.thin_copies(goal.count);
             }
-            scoring.finish(&scratch.ladder, query, candidates, original)
+            scoring.finish(&scratch.ladder, query, candidates, |slot| {
+                let held = self.originals.chunks(probe.values.len()).nth(slot as usize);
+                held.map_or_else(|| original(slot), |values| Ok(values.to_vec()))
+            })
         })
     }
 
