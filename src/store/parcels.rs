@@ -16,8 +16,8 @@ const VALUE_BYTES: usize = 4096;
 /// The most that a row's number and length take.
 const ROW_HEADER_BYTES: usize = 15;
 /// sled evicts from each of its 256 cache shards only at every 64th access, so pages that are read
-/// once would fill 500 MB, whatever the cache's capacity. More accesses keep that to a tenth.
-const TOUCHES_PER_VALUE: usize = 3;
+/// once would fill 500 MB, whatever the cache's capacity. More accesses keep that under 30 MB.
+const TOUCHES_PER_VALUE: usize = 7;
 const TOUCHES_PER_READ: usize = 12;
 const LAST_PART: u32 = u32::MAX;
 
