@@ -122,7 +122,7 @@ fn main() -> Result<()> {
         (CollectionName::new("bench")?, serde_json::from_str(&settings)?);
     let mut passes = Vec::new();
     let collection = loop {
-        let (collection, _) = engine.create(name.clone(), settings.clone())?;
+        let (collection, _) = engine.create(name.clone(), settings.clone(), None)?;
         passes.push(ingest(&collection, &base, &payloads)?);
         // As with the peers, a short ingest is repeated: the first pays for fresh memory.
         if passes.len() == 3 || collection.statistics().trainings > 0 {

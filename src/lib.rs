@@ -9,7 +9,7 @@
 //!
 //! let engine = Engine::in_memory();
 //! let settings = serde_json::from_str(r#"{"kind": "text", "privacy": {"mode": "encrypted"}}"#)?;
-//! let (notes, _) = engine.create(CollectionName::new("notes")?, settings)?;
+//! let (notes, _) = engine.create(CollectionName::new("notes")?, settings, None)?;
 //!
 //! let content = Content::Text("The quick brown fox jumps over the lazy dog".into());
 //! notes.upsert(vec![Record { id: Id::new("a")?, content, payload: None }], IfExists::Replace)?;

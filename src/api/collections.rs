@@ -4,27 +4,42 @@ use serde::Serialize;
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::engine::{self, Collection};
+use crate::engine::{self, Collection, Engine};
 use crate::model::{SettingsSpec, limits};
 
-/// `training` while a rebuild is due or running. Queries are answered all the while.
+/// `training` while a rebuild is due or running; queries are answered all the while. `locked`
+/// until the owner's key is presented after a start.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum IndexState {
     Ready,
     Training,
+    Locked,
 }
 
 #[derive(Serialize, ToSchema)]
 struct IndexInfo {
     state: IndexState,
+    /// Classic buckets, once trained: the tables in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tables: Option<usize>,
+    /// The hashes in each table's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hashes: Option<usize>,
+    /// The width of a p-stable cell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    width: Option<f32>,
+    /// Noisy vectors: whether they are searched through a denoiser.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    denoised: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct Status {
     name: String,
-    /// The number of items.
-    count: usize,
+    /// The number of items. Null while it is locked.
+    #[schema(required)]
+    count: Option<usize>,
     index: IndexInfo,
 }
 
@@ -39,9 +54,21 @@ pub struct CollectionInfo {
 impl From<&Collection> for CollectionInfo {
     fn from(collection: &Collection) -> Self {
         let state = if collection.is_training() { IndexState::Training } else { IndexState::Ready };
-        let (name, count) = (collection.name().as_str().into(), collection.count());
-        let status = Status { name, count, index: IndexInfo { state } };
-        Self { status, settings: collection.settings().spec().clone() }
+        let (settings, classic) = (collection.settings(), collection.tables());
+        let may_denoise = settings.noise().is_some() && settings.spec().dim.is_some();
+        let index = IndexInfo {
+            state,
+            tables: classic.and_then(|it| it.tables),
+            hashes: classic.and_then(|it| it.hashes),
+            width: classic.and_then(|it| it.width),
+            denoised: may_denoise.then(|| collection.is_denoised()),
+        };
+        let status = Status {
+            name: collection.name().as_str().into(),
+            count: Some(collection.count()),
+            index,
+        };
+        Self { status, settings: settings.spec().clone() }
     }
 }
 
@@ -70,7 +97,30 @@ impl ToSchema for CollectionInfo {
 
 #[derive(Serialize, ToSchema)]
 pub struct CollectionList {
-    pub collections: Vec<CollectionInfo>,
+    collections: Vec<CollectionInfo>,
+}
+
+impl From<&Engine> for CollectionList {
+    fn from(engine: &Engine) -> Self {
+        let locked = engine.locked_collections().into_iter().map(|(name, settings)| {
+            let index = IndexInfo {
+                state: IndexState::Locked,
+                tables: None,
+                hashes: None,
+                width: None,
+                denoised: None,
+            };
+            CollectionInfo {
+                status: Status { name: name.as_str().into(), count: None, index },
+                settings: settings.into(),
+            }
+        });
+        let mut collections =
+            Vec::from_iter(engine.collections().iter().map(|it| (&**it).into()).chain(locked));
+        collections.sort_by(|a: &CollectionInfo, b| a.status.name.cmp(&b.status.name));
+        collections.dedup_by(|a, b| a.status.name == b.status.name);
+        Self { collections }
+    }
 }
 
 /// Input past a limit is refused.

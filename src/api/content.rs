@@ -11,6 +11,14 @@ use serde::{Deserialize, Deserializer};
 use super::text::{Text, Token};
 use crate::model::{Content, Invalid};
 
+static BASE64: LazyLock<base64::engine::Simd> =
+    LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
+
+/// A client sketch as the `sketch` field takes it.
+pub fn encode_sketch(bytes: &[u8]) -> String {
+    BASE64.encode(bytes)
+}
+
 /// An object's entries as they came, so that a repeated name is seen and refused.
 pub struct Fields<'a>(Vec<(Text<'a>, Token<'a>)>);
 
@@ -40,12 +48,15 @@ pub struct ContentFields<'a> {
     pub set: Option<Vec<Token<'a>>>,
     pub text: Option<Text<'a>>,
     pub fields: Option<Fields<'a>>,
+    pub sketch: Option<Text<'a>>,
 }
 
 impl<'a> ContentFields<'a> {
     /// `None` if no field was given.
     pub fn into_content(self) -> Result<Option<Content<'a>>, Invalid> {
         let decoded = self.vector_b64.map(|Text(text)| decode_vector(&text)).transpose()?;
+        let sketch = self.sketch.map(|Text(text)| BASE64.decode(&*text)).transpose();
+        let sketch = sketch.map_err(|_| Invalid::new("sketch", "must be standard base64"))?;
         let mut given = [
             self.vector.map(|values| Content::Vector(values.into())),
             decoded.map(|values| Content::Vector(values.into())),
@@ -53,13 +64,14 @@ impl<'a> ContentFields<'a> {
             self.text.map(|text| Content::Text(text.0)),
             self.fields
                 .map(|it| Content::Fields(it.0.into_iter().map(|(a, b)| (a.0, b.0)).collect())),
+            sketch.map(Content::Sketch),
         ]
         .into_iter()
         .flatten();
         match (given.next(), given.next()) {
             (_, Some(second)) => Err(Invalid::new(
                 second.field(),
-                "give only one of vector, vector_b64, set, text and fields",
+                "give only one of vector, vector_b64, set, text, fields and sketch",
             )),
             (content, None) => Ok(content),
         }
@@ -67,8 +79,6 @@ impl<'a> ContentFields<'a> {
 }
 
 fn decode_vector(text: &str) -> Result<Vec<f32>, Invalid> {
-    static BASE64: LazyLock<base64::engine::Simd> =
-        LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
     let mut values = vec![0.0; base64::decoded_len_estimate(text.len()).div_ceil(4)];
     match BASE64.decode_slice(text, bytemuck::cast_slice_mut(&mut values)) {
         Ok(bytes) if bytes % 4 == 0 => {

@@ -14,7 +14,8 @@ use super::text::{Text, Token};
 use crate::engine::{Page, Written};
 use crate::model::{Content, Filter, Id, IfExists, Invalid, Item, Payload, Record};
 
-/// An item to store, with exactly one of `vector`, `vector_b64`, `set`, `text` and `fields`.
+/// An item to store, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and
+/// `sketch`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewItem<'a> {
@@ -32,20 +33,24 @@ pub struct NewItem<'a> {
     text: Option<Text<'a>>,
     #[schema(value_type = Option<BTreeMap<String, String>>)]
     fields: Option<Fields<'a>>,
+    /// From `nearveil sketch`, for a collection that is sketched by the client.
+    #[schema(value_type = Option<String>)]
+    sketch: Option<Text<'a>>,
     /// Any object of up to 1 MiB, to filter on and read back.
     #[schema(value_type = Option<BTreeMap<String, serde_json::Value>>)]
     payload: Option<&'a RawValue>,
 }
 
 impl<'a> NewItem<'a> {
-    fn into_record(self) -> Result<Record<'a>, Invalid> {
-        let Self { id, vector, vector_b64, set, text, fields, payload } = self;
-        let content = ContentFields { vector, vector_b64, set, text, fields }.into_content()?;
+    pub fn into_record(self) -> Result<Record<'a>, Invalid> {
+        let Self { id, vector, vector_b64, set, text, fields, sketch, payload } = self;
+        let content =
+            ContentFields { vector, vector_b64, set, text, fields, sketch }.into_content()?;
         let payload = payload.map(|json| Payload::new(json.get())).transpose();
         Ok(Record {
             id: Id::new(&id.0).map_err(|error| error.within("id"))?,
             content: content.ok_or_else(|| {
-                Invalid::new("", "give one of vector, vector_b64, set, text and fields")
+                Invalid::new("", "give one of vector, vector_b64, set, text, fields and sketch")
             })?,
             payload: payload.map_err(|error| error.within("payload"))?,
         })
@@ -195,7 +200,7 @@ impl<'a> From<&'a Item> for ItemReply<'a> {
             Some(Content::Fields(fields)) => {
                 Self { fields: Some(fields.iter().map(|(a, b)| (&**a, &**b)).collect()), ..bare }
             }
-            None => bare,
+            Some(Content::Sketch(_)) | None => bare,
         }
     }
 }
@@ -224,4 +229,11 @@ impl<'a> From<&'a Page> for ScrollReply<'a> {
         let next_cursor = page.next_cursor.map(|cursor| cursor.to_string());
         Self { items: page.items.iter().map(ItemReply::from).collect(), next_cursor }
     }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DropReply {
+    /// How many items it held. Null if it was locked, so that they could not be counted.
+    #[schema(required)]
+    pub deleted: Option<usize>,
 }

@@ -5,10 +5,11 @@ use serde::de::IgnoredAny;
 
 use crate::model::Invalid;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum BadJson {
-    /// Not JSON at all.
+    #[error("not JSON: {0}")]
     Syntax(String),
+    #[error(transparent)]
     Wrong(Invalid),
 }
 

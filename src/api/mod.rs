@@ -13,12 +13,16 @@ mod queries;
 mod text;
 
 pub use collections::{CollectionInfo, CollectionList, ServerInfo};
+pub use content::encode_sketch;
 pub use items::{
-    DeleteReply, DeleteRequest, Deletion, GetRequest, ItemList, ItemReply, ScrollReply,
-    ScrollRequest, UpsertReply, UpsertRequest,
+    DeleteReply, DeleteRequest, Deletion, DropReply, GetRequest, ItemList, ItemReply, NewItem,
+    ScrollReply, ScrollRequest, UpsertReply, UpsertRequest,
 };
 pub use json::{BadJson, parse};
 pub use queries::{BatchReply, BatchRequest, QueryReply, QueryRequest};
+
+/// Carries the key of a collection in its owner's custody.
+pub const OWNER_KEY_HEADER: &str = "nearveil-collection-key";
 
 /// A count is read as any number, so that every bad one gets the error that names its range.
 fn count(number: f64) -> usize {

@@ -11,7 +11,8 @@ use super::list::List;
 use super::text::{Text, Token};
 use crate::model::{Answer, Hit, Id, Invalid, Measure, Query, Subject};
 
-/// A search, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and `id`.
+/// A search, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields`, `sketch`
+/// and `id`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Query, examples(json!({"vector": [0.1, 0.9], "k": 5})))]
@@ -27,6 +28,9 @@ pub struct QueryRequest<'a> {
     text: Option<Text<'a>>,
     #[schema(value_type = Option<BTreeMap<String, String>>)]
     fields: Option<Fields<'a>>,
+    /// From `nearveil sketch`, for a collection that is sketched by the client.
+    #[schema(value_type = Option<String>)]
+    sketch: Option<Text<'a>>,
     /// A stored item to search with. It is left out of its own hits.
     #[schema(value_type = Option<String>)]
     id: Option<Token<'a>>,
@@ -48,13 +52,15 @@ pub struct QueryRequest<'a> {
 
 impl<'a> QueryRequest<'a> {
     pub fn into_query(self) -> Result<Query<'a>, Invalid> {
-        let Self { vector, vector_b64, set, text, fields, .. } = self;
-        let content = ContentFields { vector, vector_b64, set, text, fields }.into_content()?;
+        let Self { vector, vector_b64, set, text, fields, sketch, .. } = self;
+        let content =
+            ContentFields { vector, vector_b64, set, text, fields, sketch }.into_content()?;
         let subject = match (content, self.id) {
             (Some(content), None) => Subject::Content(content),
             (None, Some(id)) => Subject::Item(Id::new(&id.0).map_err(|error| error.within("id"))?),
             (content, _) => {
-                let detail = "give exactly one of vector, vector_b64, set, text, fields and id";
+                let detail =
+                    "give exactly one of vector, vector_b64, set, text, fields, sketch and id";
                 return Err(Invalid::new(if content.is_some() { "id" } else { "" }, detail));
             }
         };

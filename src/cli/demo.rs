@@ -26,7 +26,7 @@ pub fn run() -> Outcome {
     };
     tokio::runtime::Runtime::new()?.block_on(async {
         let server = Server::bind(([127, 0, 0, 1], 0).into(), None).await?;
-        let client = Client::new(format!("http://{}", server.address()));
+        let client = Client::new(&format!("http://{}", server.address()));
         let tour = tokio::task::spawn_blocking(move || tour(&client));
         let mut outcome = Ok(Ok(()));
         server.run(options, async { outcome = tour.await }).await?;
@@ -46,14 +46,15 @@ fn tour(client: &Client) -> Outcome {
     for privacy in [
         json!({"mode": "none"}),
         json!({"mode": "encrypted"}),
+        json!({"mode": "randomized", "theta": 1}),
         json!({"mode": "noise", "epsilon": 2}),
     ] {
         let path = format!("/v1/collections/{}", text(&privacy["mode"]));
         let settings = json!({"kind": "set", "privacy": privacy});
         client.put(&path, &settings)?;
-        client.post(&format!("{path}/items"), &json!({"items": items}))?;
+        client.post(&format!("{path}/items"), json!({"items": items}))?;
         writeln!(out, "\nPUT {path} {settings}\n\nPOST {path}/query")?;
-        let answer = client.post(&format!("{path}/query"), &json!({"set": query, "k": 3}))?;
+        let answer = client.post(&format!("{path}/query"), json!({"set": query, "k": 3}))?;
         let note = if answer["estimated"] == true { " (estimated)" } else { "" };
         for hit in list(&answer["hits"]) {
             let score = hit["score"].as_f64().unwrap_or_default();

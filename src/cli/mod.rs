@@ -1,22 +1,38 @@
 //! The command line: one file a command.
 
 mod demo;
+mod import;
 mod keygen;
+mod lines;
+mod places;
+mod query;
+mod rotate_key;
+mod secret;
 mod serve;
+mod sketch;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+type Outcome = Result<(), Failure>;
 
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {
     /// Run the server
     Serve(serve::Arguments),
-    /// Write a new key to a file, for use as a master key or an API key
+    /// Write a new key to a file, for use as a master, API or collection key, or a client's secret
     Keygen(keygen::Arguments),
+    /// Replace the master key of a stopped server
+    RotateKey(rotate_key::Arguments),
+    /// Store the items of a file in a collection
+    Import(import::Arguments),
+    /// Search a collection with each line of a file, sketching here if it needs that
+    Query(query::Arguments),
+    /// Sketch items on this machine, so that the server sees neither them nor the secret
+    Sketch(sketch::Arguments),
     /// Search a sample in each privacy mode on a temporary server, and show what each leaks
     Demo,
 }
@@ -25,6 +41,10 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Keygen(arguments) => keygen::run(&arguments),
+        Command::RotateKey(arguments) => rotate_key::run(&arguments),
+        Command::Import(arguments) => import::run(&arguments),
+        Command::Query(arguments) => query::run(&arguments),
+        Command::Sketch(arguments) => sketch::run(&arguments),
         Command::Demo => demo::run(),
     };
     match outcome {

@@ -4,24 +4,19 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use zeroize::Zeroizing;
 
 use super::Outcome;
-use crate::engine::{MasterKeyFile, Options};
+use super::places::{self, Storage};
+use crate::engine::Options;
 use crate::server::{ApiKey, Server};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Where collections are stored [default: nearveil/data in your data folder]
-    #[arg(long, env = "NEARVEIL_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    storage: Storage,
     /// The address to listen on. Any but loopback needs an API key
     #[arg(long, env = "NEARVEIL_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7420")]
     listen: SocketAddr,
-    /// The master key, from `nearveil keygen` [default: nearveil/master.key in your config
-    /// folder, made on first need]
-    #[arg(long, env = "NEARVEIL_KEY_FILE", value_name = "FILE")]
-    key_file: Option<PathBuf>,
     /// A file whose trimmed text is the admin API key
     #[arg(long, env = "NEARVEIL_API_KEY_FILE", value_name = "FILE")]
     api_key_file: Option<PathBuf>,
@@ -34,23 +29,9 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Outcome {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     set_process_limits()?;
-    let in_user_folder = |folder: Option<PathBuf>, name: &str, flag: &str| match folder {
-        Some(folder) => Ok(folder.join("nearveil").join(name)),
-        None => Err(format!("this user has no home folder; pass {flag}")),
-    };
     let options = Options {
-        data_dir: match arguments.data_dir {
-            Some(folder) => folder,
-            None => in_user_folder(dirs::data_local_dir(), "data", "--data-dir")?,
-        },
-        master_key: match arguments.key_file {
-            Some(file) => MasterKeyFile::Given(file),
-            None => MasterKeyFile::MadeOnNeed(in_user_folder(
-                dirs::config_dir(),
-                "master.key",
-                "--key-file",
-            )?),
-        },
+        data_dir: arguments.storage.data_dir()?,
+        master_key: arguments.storage.master_key()?,
         purge_deadline: Duration::from_secs(arguments.purge_after.into()),
     };
     let api_key = arguments.api_key_file.as_deref().map(read_api_key).transpose()?;
@@ -71,9 +52,7 @@ pub fn run(arguments: Arguments) -> Outcome {
 }
 
 fn read_api_key(path: &Path) -> Result<ApiKey, String> {
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| format!("cannot read the API key file {}: {error}", path.display()))?;
-    ApiKey::new(&Zeroizing::new(text))
+    ApiKey::new(&places::read_api_key(path)?)
         .ok_or_else(|| format!("the API key file {} must hold one line of text", path.display()))
 }
 

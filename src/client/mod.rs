@@ -1,51 +1,83 @@
 //! The HTTP client that commands use.
 
 use serde_json::Value;
+use ureq::http::header::AUTHORIZATION;
 use ureq::http::{Method, Request};
+use zeroize::Zeroizing;
+
+use crate::api::OWNER_KEY_HEADER;
+use crate::crypto::Key;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("cannot reach the server at {0}: {1}")]
     Transport(String, ureq::Error),
     #[error("the server answered {status}: {detail}")]
-    Refused { status: u16, detail: String },
+    Refused { status: u16, detail: String, field: Option<String> },
+}
+
+impl ClientError {
+    /// The place in a batch of the entry at fault.
+    pub fn entry(&self) -> Option<usize> {
+        let Self::Refused { field: Some(field), .. } = self else { return None };
+        field.split_once('[')?.1.split_once(']')?.0.parse().ok()
+    }
 }
 
 pub struct Client {
     url: String,
     agent: ureq::Agent,
+    headers: Vec<(String, Zeroizing<String>)>,
 }
 
 impl Client {
-    pub fn new(url: String) -> Self {
-        // Records must not pass through a proxy that the environment happens to name.
-        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        Self { url, agent: config.build().into() }
+    pub fn new(url: &str) -> Self {
+        // Records and keys must not go to a proxy that the environment happens to name, nor
+        // wherever a redirect points.
+        let config =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        Self {
+            url: url.trim_end_matches('/').into(),
+            agent: config.build().into(),
+            headers: Vec::new(),
+        }
+    }
+
+    pub fn set_api_key(&mut self, key: &str) {
+        self.headers.push((AUTHORIZATION.to_string(), format!("Bearer {}", key.trim()).into()));
+    }
+
+    pub fn set_owner_key(&mut self, key: &Key) {
+        self.headers.push((OWNER_KEY_HEADER.into(), hex::encode(key.expose()).into()));
     }
 
     pub fn get(&self, path: &str) -> Result<Value, ClientError> {
         self.call(Method::GET, path, String::new())
     }
 
-    pub fn put(&self, path: &str, body: &Value) -> Result<Value, ClientError> {
+    pub fn put(&self, path: &str, body: impl ToString) -> Result<Value, ClientError> {
         self.call(Method::PUT, path, body.to_string())
     }
 
-    pub fn post(&self, path: &str, body: &Value) -> Result<Value, ClientError> {
+    pub fn post(&self, path: &str, body: impl ToString) -> Result<Value, ClientError> {
         self.call(Method::POST, path, body.to_string())
     }
 
     fn call(&self, method: Method, path: &str, body: String) -> Result<Value, ClientError> {
         let exchange = || {
-            let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+            let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+            for (name, value) in &self.headers {
+                request = request.header(name, value.as_str());
+            }
             let mut response = self.agent.run(request.body(body)?)?;
-            Ok((response.status(), response.body_mut().read_json::<Value>()?))
+            Ok((response.status(), response.body_mut().with_config().read_json::<Value>()?))
         };
         match exchange().map_err(|error| ClientError::Transport(self.url.clone(), error))? {
             (status, reply) if status.is_success() => Ok(reply),
             (status, problem) => Err(ClientError::Refused {
                 status: status.as_u16(),
                 detail: problem["detail"].as_str().unwrap_or_default().into(),
+                field: problem["field"].as_str().map(String::from),
             }),
         }
     }

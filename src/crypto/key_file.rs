@@ -44,8 +44,5 @@ pub fn create_key_file(path: &Path) -> Result<Key, KeyFileError> {
 
 pub fn read_key_file(path: &Path) -> Result<Key, KeyFileError> {
     let text = fs::read(path).map_err(|error| KeyFileError::Read(path.into(), error))?;
-    hex::decode(Zeroizing::new(text).trim_ascii())
-        .ok()
-        .and_then(|bytes| Key::from_bytes(&Zeroizing::new(bytes)))
-        .ok_or_else(|| KeyFileError::Malformed(path.into()))
+    Key::from_hex(&Zeroizing::new(text)).ok_or_else(|| KeyFileError::Malformed(path.into()))
 }

@@ -33,6 +33,21 @@ impl Key {
         blake3::keyed_hash(&self.0, message).into()
     }
 
+    /// An independent key for each message.
+    pub fn keyed_key(&self, message: &[u8]) -> Self {
+        Self(Zeroizing::new(self.keyed_hash(message)))
+    }
+
+    /// From the text of a key file.
+    pub fn from_hex(text: &[u8]) -> Option<Self> {
+        Self::from_bytes(&Zeroizing::new(hex::decode(text.trim_ascii()).ok()?))
+    }
+
+    /// Compares in constant time.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        blake3::Hash::from_bytes(*self.0) == *other.0
+    }
+
     pub fn expose(&self) -> &[u8; 32] {
         &self.0
     }

@@ -11,13 +11,14 @@ use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
 use super::log::Log;
-use super::manifest::Manifest;
+use super::manifest::{LockedManifest, Manifest};
 use super::master_key::MasterKey;
 use super::upkeep::{self, Activity, Signal};
 use super::{Collection, Error, MasterKeyFile, OpenError, Result, recovery};
-use crate::model::{CollectionName, Settings, limits};
+use crate::crypto::Key;
+use crate::model::{CollectionName, Settings};
 use crate::privacy::Guard;
-use crate::store::{CollectionFolder, DataDir, MemoryStore, Store};
+use crate::store::{CollectionFolder, DataDir, Store};
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -34,14 +35,16 @@ impl Options {
 type Collections = RwLock<BTreeMap<String, Arc<Collection>>>;
 
 pub struct Engine {
-    collections: Arc<Collections>,
-    /// Held while a collection is created or dropped.
-    changing: Mutex<()>,
-    master: MasterKey,
+    pub(super) collections: Arc<Collections>,
+    /// Collections whose owners have not presented their keys since the start.
+    pub(super) locked: RwLock<BTreeMap<String, LockedManifest>>,
+    /// Held while a collection is created, unlocked or dropped.
+    pub(super) changing: Mutex<()>,
+    pub(super) master: MasterKey,
     wake: mpsc::SyncSender<Signal>,
     upkeep: Option<JoinHandle<()>>,
     /// `None` in memory. Last, so that its lock is released after the stores have closed.
-    data_dir: Option<DataDir>,
+    pub(super) data_dir: Option<DataDir>,
 }
 
 impl Engine {
@@ -56,12 +59,16 @@ impl Engine {
         let master = MasterKey::load(&options.master_key, &options.data_dir)?;
         let data_dir = DataDir::open(&options.data_dir).map_err(unusable)?;
         // Every key and format is checked before anything on the disk changes.
-        let read = |folder| Ok((Manifest::read(&folder, &master)?, folder));
-        let found = data_dir.collections().map_err(unusable)?.into_iter().map(read);
+        let found = data_dir.collections().map_err(unusable)?.into_iter().map(LockedManifest::read);
+        let found = found.collect::<std::result::Result<Vec<_>, _>>()?;
+        let (locked, found): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|it| it.settings.has_owner_key());
+        let found = found.into_iter().map(|it| Ok((master.unlock(&it)?, it.folder)));
         let found = found.collect::<std::result::Result<Vec<_>, OpenError>>()?;
         data_dir.clear_leftovers().map_err(unusable)?;
 
         let engine = Self::start(Some(data_dir), master, options.purge_deadline);
+        engine.locked.write().extend(locked.into_iter().map(|it| (it.name.as_str().into(), it)));
         found.into_par_iter().try_for_each(|(manifest, folder)| {
             let failed = |error| OpenError::Collection(folder.path().into(), error);
             engine.load(manifest, &folder).map_err(failed)
@@ -74,7 +81,15 @@ impl Engine {
         let shared = collections.clone();
         let list = move || shared.read().values().cloned().collect();
         let upkeep = Some(std::thread::spawn(move || upkeep::run(list, purge_deadline, signals)));
-        Self { collections, changing: Mutex::new(()), master, wake, upkeep, data_dir }
+        Self {
+            collections,
+            locked: RwLock::default(),
+            changing: Mutex::new(()),
+            master,
+            wake,
+            upkeep,
+            data_dir,
+        }
     }
 
     fn load(&self, manifest: Manifest, folder: &CollectionFolder) -> Result<()> {
@@ -91,7 +106,7 @@ impl Engine {
         }
     }
 
-    fn assemble(
+    pub(super) fn assemble(
         &self,
         manifest: Manifest,
         guard: Guard,
@@ -103,51 +118,71 @@ impl Engine {
         Ok(Arc::new(Collection::new(manifest, guard, state, activity, shares_device)))
     }
 
-    /// Returns the collection, and whether it is new. It may exist already with the same settings.
-    pub fn create(
-        &self,
-        name: CollectionName,
-        settings: Settings,
-    ) -> Result<(Arc<Collection>, bool)> {
-        let _changing = self.changing.lock();
-        match self.collection(name.as_str()) {
-            Ok(existing) if *existing.settings() == settings => return Ok((existing, false)),
-            Ok(_) => return Err(Error::OtherSettings),
-            Err(_) if self.collections.read().len() >= limits::COLLECTIONS => {
-                return Err(Error::TooManyCollections);
-            }
-            Err(_) => {}
-        }
-        let manifest = Manifest::new(name, settings, &self.master)?;
-        let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
-        let store = match &self.data_dir {
-            Some(data_dir) => data_dir.create(manifest.id, &manifest.to_bytes())?,
-            None => Arc::new(MemoryStore::default()),
-        };
-        let collection = self.assemble(manifest, guard, store)?;
-        self.collections.write().insert(collection.name().as_str().into(), collection.clone());
-        Ok((collection, true))
-    }
-
+    /// A collection whose owner holds no key.
     pub fn collection(&self, name: &str) -> Result<Arc<Collection>> {
-        self.collections.read().get(name).cloned().ok_or(Error::NoSuchCollection)
+        self.collection_with(name, None)
     }
 
-    /// In order of name.
+    /// A collection that is loaded. One in its owner's custody needs the key, every time.
+    pub fn collection_with(&self, name: &str, key: Option<&Key>) -> Result<Arc<Collection>> {
+        // An unlock lists a collection as loaded before it stops listing it as locked.
+        let loaded = || self.collections.read().get(name).cloned();
+        let collection = match loaded() {
+            Some(collection) => collection,
+            None if self.locked.read().contains_key(name) => return Err(Error::Locked),
+            None => loaded().ok_or(Error::NoSuchCollection)?,
+        };
+        match (
+            collection.manifest.wrapping.as_ref().filter(|_| collection.settings().has_owner_key()),
+            key,
+        ) {
+            (Some(_), None) => Err(Error::Locked),
+            (Some(owners), Some(key)) if !owners.is_same_as(key) => Err(Error::WrongOwnerKey),
+            _ => Ok(collection),
+        }
+    }
+
+    /// The same, first loading the collection if it has waited for this key since the start.
+    pub fn unlock(&self, name: &str, key: Option<&Key>) -> Result<Arc<Collection>> {
+        if key.is_some() && self.locked.read().contains_key(name) {
+            let _changing = self.changing.lock();
+            let locked = self.locked.read().get(name).cloned();
+            if let Some(locked) = locked {
+                self.load(locked.unlock(key).ok_or(Error::WrongOwnerKey)?, &locked.folder)?;
+                self.locked.write().remove(name);
+            }
+        }
+        self.collection_with(name, key)
+    }
+
+    /// Those that are loaded, in order of name.
     pub fn collections(&self) -> Vec<Arc<Collection>> {
         self.collections.read().values().cloned().collect()
     }
 
-    /// Destroys a collection's keys, and then overwrites its files.
-    pub fn drop_collection(&self, name: &str) -> Result<()> {
+    /// Those that wait for their owners' keys, in order of name.
+    pub fn locked_collections(&self) -> Vec<(CollectionName, Settings)> {
+        self.locked.read().values().map(|it| (it.name.clone(), it.settings.clone())).collect()
+    }
+
+    /// Destroys a collection's keys, and then overwrites its files. It needs no owner's key, which
+    /// may be lost. Returns how many items there were, if it was not locked.
+    pub fn drop_collection(&self, name: &str) -> Result<Option<usize>> {
         let _changing = self.changing.lock();
-        let collection = self.collection(name)?;
+        let locked = self.locked.read().get(name).map(|it| it.folder.clone());
+        if let Some(folder) = locked {
+            folder.erase()?;
+            self.locked.write().remove(name);
+            return Ok(None);
+        }
+        let collection =
+            self.collections.read().get(name).cloned().ok_or(Error::NoSuchCollection)?;
         collection.is_closing.store(true, Ordering::Relaxed);
         let (_rebuilding, _writer) = (collection.rebuilding.lock(), collection.writer.lock());
         let store = collection.state.read().log.store.clone();
         store.erase_collection()?;
         self.collections.write().remove(name);
-        Ok(())
+        Ok(Some(collection.count()))
     }
 
     /// Makes long work give up, so that a shutdown need not wait for it.

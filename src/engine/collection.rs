@@ -11,10 +11,11 @@ use super::manifest::Manifest;
 use super::state::State;
 use super::upkeep::Activity;
 use super::write::Queue;
+use super::{Error, Result};
 use crate::index::Index;
 use crate::leakage::{self, Facts, Guarantee, Report};
-use crate::model::{CollectionName, Settings};
-use crate::privacy::Guard;
+use crate::model::{Classic, CollectionName, Content, Settings};
+use crate::privacy::{Fingerprint, Guard, Provenance};
 
 /// Held by whoever may change the log or the state. Functions ask for it as proof.
 pub(super) struct Writer(());
@@ -82,6 +83,21 @@ impl Collection {
         read(&self.state.read())
     }
 
+    /// The fingerprint of a client's sketch, which must equal `fixed` if there is one.
+    pub(super) fn check_provenance(
+        &self,
+        content: &Content,
+        fixed: Option<Fingerprint>,
+    ) -> Result<Option<Fingerprint>> {
+        match self.guard.provenance(content)? {
+            Provenance::Server => Ok(None),
+            Provenance::Client(given) if fixed.is_none_or(|fixed| fixed == given) => {
+                Ok(Some(given))
+            }
+            Provenance::Client(_) | Provenance::OtherSettings => Err(Error::OtherFingerprint(None)),
+        }
+    }
+
     pub fn name(&self) -> &CollectionName {
         &self.manifest.name
     }
@@ -99,6 +115,18 @@ impl Collection {
         self.state.read().staleness() >= 1.0
     }
 
+    /// The classic hash tables in use, once training has chosen what the settings leave open.
+    pub fn tables(&self) -> Option<Classic> {
+        self.peek(
+            |state| if let Index::Vectors(index) = &state.index { index.tables() } else { None },
+        )
+    }
+
+    /// Whether noisy vectors are searched through a denoiser.
+    pub fn is_denoised(&self) -> bool {
+        matches!(&self.state.read().index, Index::Vectors(index) if index.is_denoised())
+    }
+
     pub fn guarantee(&self) -> Guarantee {
         leakage::guarantee(self.settings(), self.guard.mechanism())
     }
@@ -110,10 +138,10 @@ impl Collection {
             indexed: state.items.slots() as usize,
             largest_bucket: state.index.largest_bucket(),
             saturated: match &state.index {
-                Index::NoisySets(index) => Some(index.saturated()),
+                Index::Symbols(index) => index.saturated(),
                 Index::Vectors(_) | Index::Sets(_) => None,
             },
-            key_shares_device: self.key_shares_device,
+            key_shares_device: self.key_shares_device && !self.settings().has_owner_key(),
         };
         leakage::report(self.settings(), self.guard.mechanism(), &facts)
     }

@@ -20,6 +20,21 @@ pub enum Error {
     NoSuchSubject(Option<usize>),
     #[error("the collection exists with other settings; drop it first, or choose another name")]
     OtherSettings,
+    #[error(
+        "the collection that sketch_like names has another kind, mode, sketch setting, sketched_by \
+         or key_custody; make them the same, or leave the sketch settings out to copy them"
+    )]
+    NotAlike,
+    /// In a batch, the sketch is named by its list and its place there.
+    #[error(
+        "the sketch was made with another secret, or for other settings, than this collection's; \
+         nothing was stored"
+    )]
+    OtherFingerprint(Option<(&'static str, usize)>),
+    #[error("this collection's owner holds its key; send it in the Nearveil-Collection-Key header")]
+    Locked,
+    #[error("that is not this collection's key")]
+    WrongOwnerKey,
     #[error("there are already {} collections; drop one first", limits::COLLECTIONS)]
     TooManyCollections,
     /// The item is named by its place in the batch.
@@ -56,6 +71,16 @@ impl From<Unreadable> for Error {
 }
 
 impl Error {
+    /// Says which entry of a batch is at fault.
+    pub(super) fn at(self, list: &'static str, at: usize) -> Self {
+        match self {
+            Self::Invalid(invalid) => invalid.at(list, at).into(),
+            Self::NoSuchSubject(_) => Self::NoSuchSubject(Some(at)),
+            Self::OtherFingerprint(_) => Self::OtherFingerprint(Some((list, at))),
+            error => error,
+        }
+    }
+
     pub(super) fn damaged(how: impl ToString) -> Self {
         StoreError::Damaged(how.to_string()).into()
     }
@@ -76,14 +101,16 @@ pub enum OpenError {
     )]
     KeyMissing(PathBuf),
     #[error(
-        "the master key {key} does not open the collection {name}: it is the wrong key, or the \
-         collection's manifest was altered"
+        "the master key {key} does not open the collection {name}: it is the wrong key, or a \
+         rotation was cut short and needs the other one, or the collection's manifest was altered"
     )]
     WrongKey { key: PathBuf, name: String },
     #[error(
         "{folder} has storage format {found}, and this version reads {known}; upgrade nearveil"
     )]
     NewerFormat { folder: PathBuf, found: u32, known: u32 },
+    #[error("the new key is the same as the old one; write another with `nearveil keygen FILE`")]
+    SameKey,
     #[error("cannot open the collection in {0}: {1}")]
     Collection(PathBuf, Error),
 }

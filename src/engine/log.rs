@@ -64,7 +64,7 @@ impl Log {
         let (_, mut stored) = self.store.read(row..row + 1)?.pop().ok_or_else(missing)?;
         match self.sealer.open_entry(row, &mut stored)? {
             Entry::Put(release, _) => Ok(release.into_owned()),
-            Entry::Delete { .. } | Entry::Spent { .. } => Err(missing()),
+            Entry::Delete { .. } | Entry::Spent { .. } | Entry::Fingerprint(_) => Err(missing()),
         }
     }
 
@@ -72,7 +72,7 @@ impl Log {
     pub fn vector(&self, row: RowNumber) -> Result<Vec<f32>> {
         match self.release(row)?.sketch() {
             Sketch::Vector(values) => Ok(values.to_vec()),
-            Sketch::Set(_) | Sketch::NoisySet(_) => Err(Error::damaged("a row is no vector")),
+            Sketch::Set(_) | Sketch::Symbols(_) => Err(Error::damaged("a row is no vector")),
         }
     }
 

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::master_key::MasterKey;
 use super::{Error, OpenError};
 use crate::crypto::Key;
 use crate::model::{CollectionName, Mode, Settings};
@@ -26,7 +25,8 @@ struct Stored<'a> {
     /// Kept as written, because the wrapped keys are bound to these very bytes.
     #[serde(borrow)]
     settings: &'a RawValue,
-    keys: String,
+    /// One copy of the keys, or during a rotation one under each master key.
+    keys: Vec<String>,
 }
 
 impl Stored<'_> {
@@ -36,31 +36,74 @@ impl Stored<'_> {
     }
 }
 
+/// A manifest whose keys are still wrapped.
+#[derive(Clone)]
+pub struct LockedManifest {
+    pub folder: CollectionFolder,
+    id: CollectionId,
+    pub name: CollectionName,
+    pub settings: Settings,
+    context: Vec<u8>,
+    copies: Vec<Vec<u8>>,
+}
+
+impl LockedManifest {
+    pub fn read(folder: CollectionFolder) -> Result<Self, OpenError> {
+        let failed = |error| OpenError::Collection(folder.path().into(), error);
+        let bytes = folder.manifest().map_err(|error| failed(error.into()))?;
+        if let Ok(Versioned { format }) = serde_json::from_slice(&bytes)
+            && format > FORMAT
+        {
+            let folder = folder.path().into();
+            return Err(OpenError::NewerFormat { folder, found: format, known: FORMAT });
+        }
+        let parse = || {
+            let stored: Stored = serde_json::from_slice(&bytes).ok()?;
+            Some(Self {
+                folder: folder.clone(),
+                id: CollectionId(hex::FromHex::from_hex(stored.id).ok()?),
+                name: CollectionName::new(stored.name).ok()?,
+                settings: serde_json::from_str(stored.settings.get()).ok()?,
+                context: stored.context(),
+                copies: stored
+                    .keys
+                    .iter()
+                    .map(|copy| hex::decode(copy).ok())
+                    .collect::<Option<_>>()?,
+            })
+        };
+        parse().ok_or_else(|| failed(Error::damaged("its manifest is unreadable")))
+    }
+
+    pub fn needs_master_key(&self) -> bool {
+        self.settings.mode() != Mode::None && !self.settings.has_owner_key()
+    }
+
+    /// `None` if `wrapping` does not open it. Mode `none` takes no key.
+    pub fn unlock(&self, wrapping: Option<&Key>) -> Option<Manifest> {
+        let keys = self
+            .copies
+            .iter()
+            .find_map(|copy| CollectionKeys::unwrap(copy, wrapping, &self.context).ok())?;
+        let (name, settings) = (self.name.clone(), self.settings.clone());
+        Some(Manifest { id: self.id, name, settings, keys, wrapping: wrapping.cloned() })
+    }
+}
+
 #[derive(Clone)]
 pub struct Manifest {
     pub id: CollectionId,
     pub name: CollectionName,
     pub settings: Settings,
     pub keys: CollectionKeys,
-    /// `None` in mode `none`.
-    master: Option<Key>,
+    /// The master key or the owner's. `None` in mode `none`.
+    pub wrapping: Option<Key>,
 }
 
 impl Manifest {
-    pub fn new(
-        name: CollectionName,
-        settings: Settings,
-        master: &MasterKey,
-    ) -> Result<Self, Error> {
-        let is_private = settings.mode() != Mode::None;
-        let master = is_private.then(|| master.existing_or_new()).transpose();
-        Ok(Self {
-            id: CollectionId(rand::random()),
-            name,
-            settings,
-            keys: CollectionKeys::generate(is_private),
-            master: master.map_err(|error| Error::MasterKey(error.into()))?,
-        })
+    pub fn new(name: CollectionName, settings: Settings, wrapping: Option<Key>) -> Self {
+        let keys = CollectionKeys::generate(wrapping.is_some());
+        Self { id: CollectionId(rand::random()), name, settings, keys, wrapping }
     }
 
     pub fn with_fresh_sealing_key(&self) -> Self {
@@ -68,37 +111,18 @@ impl Manifest {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let settings = serde_json::value::to_raw_value(&self.settings).expect("settings are JSON");
-        let (id, name) = (&hex::encode(self.id.0), self.name.as_str());
-        let mut stored =
-            Stored { format: FORMAT, id, name, settings: &settings, keys: String::new() };
-        stored.keys = hex::encode(self.keys.wrap(self.master.as_ref(), &stored.context()));
-        serde_json::to_vec_pretty(&stored).expect("a manifest is JSON")
+        self.to_bytes_under(&[self.wrapping.as_ref()])
     }
 
-    pub fn read(folder: &CollectionFolder, master: &MasterKey) -> Result<Self, OpenError> {
-        let failed = |error| OpenError::Collection(folder.path().into(), error);
-        let damaged = || failed(Error::damaged("its manifest is unreadable"));
-        let bytes = folder.manifest().map_err(|error| failed(error.into()))?;
-        let Versioned { format } = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
-        if format > FORMAT {
-            let folder = folder.path().into();
-            return Err(OpenError::NewerFormat { folder, found: format, known: FORMAT });
-        }
-
-        let stored: Stored = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
-        let settings: Settings =
-            serde_json::from_str(stored.settings.get()).map_err(|_| damaged())?;
-        let name = CollectionName::new(stored.name).map_err(|_| damaged())?;
-        let id = CollectionId(hex::FromHex::from_hex(stored.id).map_err(|_| damaged())?);
-        let wrapped = hex::decode(&stored.keys).map_err(|_| damaged())?;
-        let key = (settings.mode() != Mode::None).then(|| master.existing()).transpose()?;
-        match CollectionKeys::unwrap(&wrapped, key.as_ref(), &stored.context()) {
-            Ok(keys) => Ok(Self { id, name, settings, keys, master: key }),
-            Err(_) if key.is_none() => Err(damaged()),
-            Err(_) => {
-                Err(OpenError::WrongKey { key: master.path().into(), name: stored.name.into() })
-            }
-        }
+    /// With a copy of the keys under each of `wrappings`.
+    pub fn to_bytes_under(&self, wrappings: &[Option<&Key>]) -> Vec<u8> {
+        let settings = serde_json::value::to_raw_value(&self.settings).expect("settings are JSON");
+        let (id, name) = (&hex::encode(self.id.0), self.name.as_str());
+        let mut stored = Stored { format: FORMAT, id, name, settings: &settings, keys: Vec::new() };
+        stored.keys = wrappings
+            .iter()
+            .map(|&key| hex::encode(self.keys.wrap(key, &stored.context())))
+            .collect();
+        serde_json::to_vec_pretty(&stored).expect("a manifest is JSON")
     }
 }

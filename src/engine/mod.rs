@@ -3,8 +3,10 @@
 
 mod catalog;
 mod collection;
+mod creation;
 mod error;
 mod items;
+mod key_rotation;
 mod log;
 mod manifest;
 mod master_key;
@@ -20,6 +22,7 @@ mod write;
 pub use catalog::{Engine, Options};
 pub use collection::{Collection, Statistics};
 pub use error::{Error, OpenError};
+pub use key_rotation::rotate_master_key;
 pub use manifest::FORMAT;
 pub use master_key::MasterKeyFile;
 pub use read::Page;

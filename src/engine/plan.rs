@@ -6,11 +6,12 @@ use super::log::Logged;
 use super::state::State;
 use super::{Error, Result, Written};
 use crate::model::{Id, IfExists, Noise};
-use crate::privacy::{Entry, Guard, Release, Version};
+use crate::privacy::{Entry, Fingerprint, Guard, Release, Version};
 use crate::store::RowNumber;
 
 pub enum Change {
-    Upsert(Vec<Release<'static>>, IfExists),
+    /// With the fingerprint of them all, if they were sketched by the client.
+    Upsert(Vec<Release<'static>>, IfExists, Option<Fingerprint>),
     /// A stored release with a new payload. It spends nothing.
     Amend(Box<Release<'static>>),
     Delete(Vec<Id>),
@@ -28,6 +29,7 @@ pub struct Plan<'a> {
     guard: &'a Guard,
     noise: Option<Noise>,
     now: u64,
+    fingerprint: Option<Fingerprint>,
     /// The ids that the entries so far have changed.
     changed: HashMap<Id, Standing>,
     entries: Vec<Logged<'static>>,
@@ -35,44 +37,29 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(state: &'a State, guard: &'a Guard, noise: Option<Noise>, now: u64) -> Self {
-        Self { state, guard, noise, now, changed: HashMap::new(), entries: Vec::new() }
+        Self {
+            state,
+            guard,
+            noise,
+            now,
+            fingerprint: state.fingerprint,
+            changed: HashMap::new(),
+            entries: Vec::new(),
+        }
     }
 
     /// Adds all of a change, or on an error none of it.
     pub fn add(&mut self, change: Change) -> Result<Written> {
         let mut written = Written::default();
         match change {
-            Change::Upsert(releases, if_exists) => {
-                let (kept, mut undo) = (self.entries.len(), Vec::with_capacity(releases.len()));
-                self.entries.reserve(releases.len());
-                self.changed.reserve(releases.len());
-                for (at, release) in releases.into_iter().enumerate() {
-                    let standing = self.standing(release.id());
-                    let exists = standing.first_row.is_some();
-                    let is_spent =
-                        self.noise.is_some_and(|it| standing.releases >= it.max_releases);
-                    let error = match if_exists {
-                        IfExists::Skip if exists || is_spent => {
-                            written.skipped += 1;
-                            continue;
-                        }
-                        IfExists::Fail if exists => Error::ItemExists(at),
-                        _ if is_spent => Error::BudgetExhausted(at),
-                        _ => {
-                            *(if exists {
-                                &mut written.replaced
-                            } else {
-                                &mut written.inserted
-                            }) += 1;
-                            undo.push((release.id().clone(), standing));
-                            let releases = standing.releases + u32::from(self.noise.is_some());
-                            self.put(release, Standing { releases, ..standing });
-                            continue;
-                        }
-                    };
-                    self.entries.truncate(kept);
-                    self.changed.extend(undo.into_iter().rev());
-                    return Err(error);
+            Change::Upsert(releases, if_exists, fingerprint) => {
+                if fingerprint.zip(self.fingerprint).is_some_and(|(given, fixed)| given != fixed) {
+                    return Err(Error::OtherFingerprint(Some(("items", 0))));
+                }
+                written = self.upsert(releases, if_exists)?;
+                if let Some(first) = fingerprint.filter(|_| self.fingerprint.is_none()) {
+                    self.fingerprint = fingerprint;
+                    self.push(Entry::Fingerprint(first));
                 }
             }
             Change::Amend(release) => {
@@ -90,6 +77,38 @@ impl<'a> Plan<'a> {
                     }
                 }
             }
+        }
+        Ok(written)
+    }
+
+    fn upsert(&mut self, releases: Vec<Release<'static>>, if_exists: IfExists) -> Result<Written> {
+        let (kept, mut undo) = (self.entries.len(), Vec::with_capacity(releases.len()));
+        let mut written = Written::default();
+        self.entries.reserve(releases.len());
+        self.changed.reserve(releases.len());
+        for (at, release) in releases.into_iter().enumerate() {
+            let standing = self.standing(release.id());
+            let exists = standing.first_row.is_some();
+            let is_spent = self.noise.is_some_and(|it| standing.releases >= it.max_releases);
+            let error = match if_exists {
+                IfExists::Skip if exists || is_spent => {
+                    written.skipped += 1;
+                    continue;
+                }
+                IfExists::Fail if exists => Error::ItemExists(at),
+                _ if is_spent => Error::BudgetExhausted(at),
+                _ => {
+                    written.replaced += usize::from(exists);
+                    written.inserted += usize::from(!exists);
+                    undo.push((release.id().clone(), standing));
+                    let releases = standing.releases + u32::from(self.noise.is_some());
+                    self.put(release, Standing { releases, ..standing });
+                    continue;
+                }
+            };
+            self.entries.truncate(kept);
+            self.changed.extend(undo.into_iter().rev());
+            return Err(error);
         }
         Ok(written)
     }

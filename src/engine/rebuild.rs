@@ -14,12 +14,10 @@ use parking_lot::RwLock;
 use super::log::{Log, Logged};
 use super::state::{Garbage, State};
 use super::{Collection, Error, Result, search};
-use crate::index::{Index, LookupKind, VectorIndex};
+use crate::index::{Index, LookupKind};
 use crate::privacy::Entry;
 use crate::store::RowNumber;
 
-/// The records that a vector index is centred on.
-const CENTRE_SAMPLE: usize = 256;
 /// Writers are held up only once this few rows are left to copy.
 const LAST_STRETCH_ROWS: u64 = 1000;
 
@@ -109,6 +107,7 @@ impl Rebuild<'_> {
                 counted.insert((key, releases)).then_some(Logged { entry, ..logged })
             }
             &Entry::Spent { key, releases } => counted.insert((key, releases)).then_some(logged),
+            Entry::Fingerprint(_) => Some(logged),
             Entry::Delete { .. } => None,
         })?;
         state.get_mut().garbage = if self.is_purge() { Garbage::default() } else { garbage };
@@ -136,10 +135,10 @@ impl Rebuild<'_> {
     fn empty_index(&self, alive: &[RowNumber]) -> Result<Index> {
         let mut index = Index::new(self.collection.settings(), &self.collection.guard);
         if let Index::Vectors(index) = &mut index {
-            let rows = alive.iter().step_by(alive.len() / CENTRE_SAMPLE + 1);
+            let rows = alive.iter().step_by(alive.len() / index.sample_size(alive.len()) + 1);
             let sample: Vec<_> =
                 rows.map(|&row| self.old_log.vector(row)).collect::<Result<_>>()?;
-            *index = VectorIndex::new(index.frame().centred_on(&sample));
+            index.fit(&sample);
         }
         Ok(index)
     }

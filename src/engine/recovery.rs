@@ -8,7 +8,7 @@ use super::collection::Writer;
 use super::log::Log;
 use super::state::State;
 use super::{Collection, Error, Result};
-use crate::index::{Index, VectorIndex};
+use crate::index::Index;
 use crate::model::Settings;
 use crate::privacy::Guard;
 use crate::store::{RowNumber, StoreError};
@@ -20,7 +20,7 @@ pub fn load(log: Log, settings: &Settings, guard: &Guard) -> Result<State> {
     let (extent, trained) = (log.store.extent(), log.load_checkpoint()?);
     let mut index = Index::new(settings, guard);
     if let (Index::Vectors(index), Some((_, checkpoint))) = (&mut index, &trained) {
-        *index = VectorIndex::new(checkpoint.frame(index.frame()).ok_or_else(misfit)?);
+        index.fit_like(checkpoint).ok_or_else(misfit)?;
     }
     let mut state = RwLock::new(State::new(Arc::new(log), index));
     let mut rows = 0;

@@ -62,13 +62,7 @@ impl Collection {
 
     /// Answers `queries` on all cores. An error names the query at fault.
     pub fn query_batch(&self, queries: &[Query]) -> Result<Vec<Answer>> {
-        let locate = |at: usize| {
-            move |error| match error {
-                Error::Invalid(invalid) => invalid.at("queries", at).into(),
-                Error::NoSuchSubject(_) => Error::NoSuchSubject(Some(at)),
-                error => error,
-            }
-        };
+        let locate = |at: usize| move |error: Error| error.at("queries", at);
         for (at, query) in queries.iter().enumerate() {
             query.check(self.settings()).map_err(Error::from).map_err(locate(at))?;
             self.prepare(query)?;
@@ -122,7 +116,12 @@ impl Collection {
         spend(&size.hits, 0, limits::HITS_PER_REPLY, "hits")?;
         // Hashing a long text must not hold up writers.
         let probe = match &query.subject {
-            Subject::Content(content) => Some(self.guard.probe(content)?),
+            Subject::Content(content) => {
+                if self.settings().is_sketched_by_client() {
+                    self.check_provenance(content, self.peek(|state| state.fingerprint))?;
+                }
+                Some(self.guard.probe(content)?)
+            }
             Subject::Item(_) => None,
         };
         let state = self.state.read();
@@ -185,7 +184,7 @@ impl Collection {
 fn missing_lookup(state: &State, query: &Query) -> Option<LookupKind> {
     match &state.index {
         Index::Sets(index) => index.missing_for(query),
-        Index::Vectors(_) | Index::NoisySets(_) => None,
+        Index::Vectors(_) | Index::Symbols(_) => None,
     }
 }
 

@@ -10,7 +10,7 @@ use super::items::{HeldPayload, Items};
 use super::log::{Log, Logged};
 use crate::index::{FieldValues, FilterIndex, Index, Scope, Slot};
 use crate::model::{Filter, Payload};
-use crate::privacy::{Entry, Guard, Ledger, Release};
+use crate::privacy::{Entry, Fingerprint, Guard, Ledger, Release};
 use crate::store::RowNumber;
 
 /// Records added for each hold of the write lock, which queries wait for.
@@ -32,6 +32,8 @@ pub struct State {
     pub index: Index,
     pub filters: FilterIndex,
     pub ledger: Ledger,
+    /// That of the first client sketch stored.
+    pub fingerprint: Option<Fingerprint>,
     pub live_bytes: u64,
     pub garbage: Garbage,
 }
@@ -45,6 +47,7 @@ impl State {
             index,
             filters: FilterIndex::default(),
             ledger: Ledger::default(),
+            fingerprint: None,
             live_bytes: 0,
             garbage: Garbage::default(),
         }
@@ -57,7 +60,7 @@ impl State {
     pub fn apply(state: &RwLock<Self>, guard: &Guard, entries: &[Logged]) {
         let puts = entries.iter().filter_map(|logged| match &logged.entry {
             Entry::Put(release, version) => Some((logged, release, version.first_row)),
-            Entry::Delete { .. } | Entry::Spent { .. } => None,
+            Entry::Delete { .. } | Entry::Spent { .. } | Entry::Fingerprint(_) => None,
         });
         let mut next_slot = state.read().items.slots();
         for run in Vec::from_iter(puts).chunks(RECORDS_PER_LOCK) {
@@ -95,6 +98,10 @@ impl State {
             }
             Entry::Delete { id, written_at } => {
                 (self.items.find(id).inspect(|&slot| self.items.remove(slot)), *written_at)
+            }
+            &Entry::Fingerprint(fingerprint) => {
+                self.fingerprint = Some(fingerprint);
+                (None, 0)
             }
             &Entry::Spent { key, releases } => {
                 self.ledger.record(key, releases);
@@ -136,7 +143,7 @@ impl State {
     pub fn staleness(&self) -> f32 {
         match &self.index {
             Index::Vectors(index) => index.staleness(self.items.count()),
-            Index::Sets(_) | Index::NoisySets(_) => 0.0,
+            Index::Sets(_) | Index::Symbols(_) => 0.0,
         }
     }
 }

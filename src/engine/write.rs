@@ -34,6 +34,12 @@ impl Collection {
     /// Stores all of `records`, in order, or none. They are durable and searchable on return.
     pub fn upsert(&self, records: Vec<Record>, if_exists: IfExists) -> Result<Written> {
         let _busy = self.activity.writing();
+        let mut fingerprint = self.state.read().fingerprint;
+        for (at, record) in records.iter().enumerate() {
+            fingerprint = self
+                .check_provenance(&record.content, fingerprint)
+                .map_err(|it| it.at("items", at))?;
+        }
         let size = |record: &Record| {
             record.content.size_bytes() + record.payload.as_ref().map_or(0, |it| it.as_json().len())
         };
@@ -58,7 +64,7 @@ impl Collection {
         };
         let releases = releases.into_iter().collect::<std::result::Result<_, _>>()?;
         self.check_room(bytes)?;
-        self.submit(Change::Upsert(releases, if_exists))
+        self.submit(Change::Upsert(releases, if_exists, fingerprint))
     }
 
     /// Returns how many of `ids` were stored.

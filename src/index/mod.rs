@@ -7,19 +7,21 @@
 mod best;
 mod bitset;
 mod filter;
-mod noisy_set;
 mod scope;
 mod set;
+mod sizes;
+mod symbols;
 mod vector;
 
 pub use bitset::Bitset;
 pub use filter::{Column, FieldValues, FilterIndex};
 pub use scope::Scope;
 pub use set::LookupKind;
-pub use vector::{Checkpoint, Frame, VectorIndex};
+pub use vector::Checkpoint;
 
-use self::noisy_set::NoisySetIndex;
 use self::set::SetIndex;
+use self::symbols::SymbolIndex;
+use self::vector::{Frame, VectorIndex};
 use crate::model::{Kind, Query, Settings};
 use crate::privacy::{Guard, Mechanism, Probe, Sketch};
 
@@ -54,18 +56,24 @@ pub struct Staged(Option<vector::Batch>);
 pub enum Index {
     Vectors(VectorIndex),
     Sets(SetIndex),
-    NoisySets(NoisySetIndex),
+    Symbols(SymbolIndex),
 }
 
 impl Index {
     /// An empty index. One for vectors starts untrained, centred on the origin.
     pub fn new(settings: &Settings, guard: &Guard) -> Self {
         match (settings.kind(), guard.mechanism()) {
-            (&Kind::Vector { dim, metric }, _) => {
-                Self::Vectors(VectorIndex::new(Frame::new(metric, guard.rotation(dim))))
+            (&Kind::Vector { dim, metric }, mechanism) => {
+                let noise = if let Some(Mechanism::Gaussian(noise)) = mechanism {
+                    Some(noise)
+                } else {
+                    None
+                };
+                let frame = Frame::new(metric, guard.rotation(dim), noise);
+                Self::Vectors(VectorIndex::new(frame, settings.classic()))
             }
-            (Kind::Set(_), Some(Mechanism::Response(noise))) => {
-                Self::NoisySets(NoisySetIndex::new(noise))
+            (Kind::Set(_), Some(Mechanism::Symbols(mechanism))) => {
+                Self::Symbols(SymbolIndex::new(mechanism))
             }
             (Kind::Set(settings), _) => Self::Sets(SetIndex::new(settings)),
         }
@@ -87,8 +95,8 @@ impl Index {
                 Sketch::Set(sketch) => *sketch,
                 _ => mismatch(),
             })),
-            Self::NoisySets(index) => sketches.iter().for_each(|sketch| match sketch {
-                Sketch::NoisySet(sketch) => index.push(sketch),
+            Self::Symbols(index) => sketches.iter().for_each(|sketch| match sketch {
+                Sketch::Symbols(sketch) => index.push(sketch),
                 _ => mismatch(),
             }),
         }
@@ -98,7 +106,7 @@ impl Index {
         match self {
             Self::Vectors(index) => index.remove(slot),
             Self::Sets(_) => {}
-            Self::NoisySets(index) => index.remove(slot),
+            Self::Symbols(index) => index.remove(slot),
         }
     }
 
@@ -116,9 +124,7 @@ impl Index {
                 index.search(probe, query, scope, original)
             }
             (Self::Sets(index), Probe::Set(probe)) => Ok(index.search(probe, query, scope)),
-            (Self::NoisySets(index), Probe::Symbols(probe)) => {
-                Ok(index.search(probe, query, scope))
-            }
+            (Self::Symbols(index), Probe::Symbols(probe)) => Ok(index.search(probe, query, scope)),
             _ => mismatch(),
         }
     }
@@ -128,16 +134,16 @@ impl Index {
         match self {
             Self::Vectors(index) => index.cost(query, alive),
             Self::Sets(index) => index.cost(query),
-            Self::NoisySets(_) => alive as f32 * 4.0,
+            Self::Symbols(index) => index.cost(),
         }
     }
 
-    /// The entries in the fullest bucket. Noisy sets have no buckets.
+    /// The entries in the fullest bucket. Lossy set sketches have no buckets.
     pub fn largest_bucket(&self) -> Option<usize> {
         match self {
             Self::Vectors(index) => Some(index.largest_bucket()),
             Self::Sets(index) => Some(index.largest_bucket()),
-            Self::NoisySets(_) => None,
+            Self::Symbols(_) => None,
         }
     }
 
@@ -145,7 +151,7 @@ impl Index {
         match self {
             Self::Vectors(index) => index.memory_bytes(),
             Self::Sets(index) => index.memory_bytes(),
-            Self::NoisySets(index) => index.memory_bytes(),
+            Self::Symbols(index) => index.memory_bytes(),
         }
     }
 }

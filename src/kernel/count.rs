@@ -29,9 +29,17 @@ fn increment<S: Simd>(counts: u8x64<S>, bits: u64) -> u8x64<S> {
 /// The words of one bit plane for 512 records.
 pub type Plane = [u64; 8];
 
-/// For 512 records, counts the `(bin, symbol)` pairs that each has. `tile` holds `depth` planes
-/// for each bin: one for each bit of the symbol.
-pub fn add_symbols(counters: &mut [Line; 8], tile: &[Plane], depth: usize, wanted: &[(u32, u8)]) {
+/// The symbols from `low` to `high`, in one bin.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub bin: u32,
+    pub low: u16,
+    pub high: u16,
+}
+
+/// For 512 records, counts the bins in which each has a wanted symbol. `tile` holds `depth` planes
+/// for each bin: one for each bit of the symbol, lowest first.
+pub fn add_symbols(counters: &mut [Line; 8], tile: &[Plane], depth: usize, wanted: &[Wanted]) {
     dispatch!(level(), simd => add_symbols_with(simd, counters, tile, depth, wanted));
 }
 
@@ -41,24 +49,48 @@ fn add_symbols_with<S: Simd>(
     counters: &mut [Line; 8],
     tile: &[Plane],
     depth: usize,
-    wanted: &[(u32, u8)],
+    wanted: &[Wanted],
 ) {
     let mut counts = [u8x64::splat(simd, 0); 8];
-    for &(bin, symbol) in wanted {
-        let mut equal = [u64::MAX; 8];
-        for (bit, plane) in tile[bin as usize * depth..][..depth].iter().enumerate() {
-            let flip = u64::from(symbol >> bit & 1).wrapping_sub(1);
-            for (equal, word) in equal.iter_mut().zip(plane) {
-                *equal &= word ^ flip;
-            }
-        }
-        for (count, equal) in counts.iter_mut().zip(equal) {
-            *count = increment(*count, equal);
+    for &Wanted { bin, low, high } in wanted {
+        let planes = &tile[bin as usize * depth..][..depth];
+        let within = if low == high { equal_to(planes, low) } else { between(planes, low, high) };
+        for (count, within) in counts.iter_mut().zip(within) {
+            *count = increment(*count, within);
         }
     }
     for (line, count) in counters.iter_mut().zip(counts) {
         line.0 = (u8x64::load_array_ref(simd, &line.0) + count).into();
     }
+}
+
+/// All ones if that bit of `symbol` is 0.
+#[inline(always)]
+fn unless_set(symbol: u16, bit: usize) -> u64 {
+    u64::from(symbol >> bit & 1).wrapping_sub(1)
+}
+
+#[inline(always)]
+fn equal_to(planes: &[Plane], symbol: u16) -> Plane {
+    let mut equal = [u64::MAX; 8];
+    for (bit, plane) in planes.iter().enumerate() {
+        equal.iter_mut().zip(plane).for_each(|(it, word)| *it &= word ^ unless_set(symbol, bit));
+    }
+    equal
+}
+
+#[inline(always)]
+fn between(planes: &[Plane], low: u16, high: u16) -> Plane {
+    // A higher bit decides a comparison if it differs, and otherwise passes on the lower ones'.
+    let majority = |a: u64, b: u64, c: u64| a & b | c & (a | b);
+    let (mut at_least, mut at_most) = ([u64::MAX; 8], [u64::MAX; 8]);
+    for (bit, plane) in planes.iter().enumerate() {
+        for ((at_least, at_most), &word) in at_least.iter_mut().zip(&mut at_most).zip(plane) {
+            *at_least = majority(word, unless_set(low, bit), *at_least);
+            *at_most = majority(!word, !unless_set(high, bit), *at_most);
+        }
+    }
+    std::array::from_fn(|word| at_least[word] & at_most[word])
 }
 
 #[inline(always)]

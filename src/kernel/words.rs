@@ -38,8 +38,9 @@ impl Words {
         self.spans().iter().map(|&[start, end]| &self.folded[start as usize..end as usize])
     }
 
-    /// Replaces `out` with a hash of each word: a seeded, folded multiply. It is not a PRF.
-    pub fn hash(&self, seed: [u64; 2], out: &mut Vec<u32>) {
+    /// The first `count` bytes from `at`, or 16 at most, padded with zeros.
+    #[inline(always)]
+    fn piece(&self, at: usize, count: usize) -> u128 {
         const FIRST_BYTES: [u128; 17] = {
             let (mut masks, mut count) = ([u128::MAX; 17], 0);
             while count < 16 {
@@ -48,10 +49,22 @@ impl Words {
             }
             masks
         };
-        let folded = self.folded.as_slice();
+        let bytes = self.folded[at..at + 16].try_into().expect("16 bytes");
+        u128::from_le_bytes(bytes) & FIRST_BYTES[count.min(16)]
+    }
+
+    /// Each word padded with zeros to 16 bytes, or what `shorten` makes of a longer one.
+    pub fn blocks(&self, shorten: impl Fn(&[u8]) -> u128) -> impl Iterator<Item = u128> {
+        self.spans().iter().map(move |&[start, end]| match (start as usize, end as usize) {
+            (start, end) if end - start > 16 => shorten(&self.folded[start..end]),
+            (start, end) => self.piece(start, end - start),
+        })
+    }
+
+    /// Replaces `out` with a hash of each word: a seeded, folded multiply. It is not a PRF.
+    pub fn hash(&self, seed: [u64; 2], out: &mut Vec<u32>) {
         let absorb = |state: u64, at: usize, count: usize| {
-            let bytes = folded[at..at + 16].try_into().expect("16 bytes");
-            let piece = u128::from_le_bytes(bytes) & FIRST_BYTES[count.min(16)];
+            let piece = self.piece(at, count);
             let product =
                 u128::from(piece as u64 ^ seed[0]) * u128::from((piece >> 64) as u64 ^ state);
             product as u64 ^ (product >> 64) as u64

@@ -1,7 +1,9 @@
 //! Upper bounds on what someone who has opened the storage learns of one record.
 
 use super::{Bound, Metric};
-use crate::privacy::{GaussianMechanism, Mechanism, RandomizedResponse};
+use crate::privacy::{
+    AdditiveNoise, GaussianMechanism, Mechanism, RandomizedResponse, SymbolMechanism,
+};
 
 /// Without noise nothing is bounded, and each is `None`.
 #[derive(Default)]
@@ -14,8 +16,9 @@ struct Bounds {
 pub fn metrics(mechanism: Option<Mechanism>, releases: u32) -> Vec<Metric> {
     let bounds = match mechanism {
         Some(Mechanism::Gaussian(noise)) => gaussian(&noise, releases),
-        Some(Mechanism::Response(noise)) => response(&noise, releases),
-        None => Bounds::default(),
+        Some(Mechanism::Symbols(SymbolMechanism::Response(noise))) => response(&noise, releases),
+        Some(Mechanism::Symbols(SymbolMechanism::Additive(noise))) => additive(&noise, releases),
+        Some(Mechanism::Symbols(SymbolMechanism::Masked(_))) | None => Bounds::default(),
     };
     let upper =
         |name, value, unit, meaning| Metric { name, value, unit, bound: Bound::Upper, meaning };
@@ -52,8 +55,7 @@ fn gaussian(noise: &GaussianMechanism, releases: u32) -> Bounds {
     Bounds {
         divergence: Some(mu * mu / 2.0),
         information: noise.normalises().then(|| capacity.min(32.0 * dim)),
-        // Phi(mu / sqrt 2)
-        neighbour_auc: Some(0.5 + 0.5 * libm::erf(mu / 2.0)),
+        neighbour_auc: Some(gaussian_auc(mu)),
     }
 }
 
@@ -66,6 +68,33 @@ fn response(noise: &RandomizedResponse, releases: u32) -> Bounds {
     Bounds {
         divergence: Some(epsilon * noise.kept()),
         information: Some(noise.bins() as f64 * bits_per_bin),
-        neighbour_auc: Some(1.0 / (1.0 + (-epsilon).exp())),
+        neighbour_auc: Some(pure_auc(epsilon)),
     }
+}
+
+fn additive(noise: &AdditiveNoise, releases: u32) -> Bounds {
+    let (per_bin, epsilon) = (noise.per_bin(), noise.epsilon(releases));
+    // A pure epsilon bounds the divergence by `epsilon tanh(epsilon / 2)`.
+    let (bin_divergence, divergence, auc) = match noise.mu(releases) {
+        Some(mu) => (per_bin * per_bin / 2.0, mu * mu / 2.0, gaussian_auc(mu)),
+        None => {
+            (per_bin * (per_bin / 2.0).tanh(), epsilon * (per_bin / 2.0).tanh(), pure_auc(epsilon))
+        }
+    };
+    // A bin tells no more than the largest divergence between two of its symbols, nor than a byte.
+    let bits_per_bin = (bin_divergence * f64::from(releases) / 2f64.ln()).min(8.0);
+    Bounds {
+        divergence: Some(divergence),
+        information: Some(noise.bins() as f64 * bits_per_bin),
+        neighbour_auc: Some(auc),
+    }
+}
+
+/// Phi(mu / sqrt 2)
+fn gaussian_auc(mu: f64) -> f64 {
+    0.5 + 0.5 * libm::erf(mu / 2.0)
+}
+
+fn pure_auc(epsilon: f64) -> f64 {
+    1.0 / (1.0 + (-epsilon).exp())
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::model::{Mode, Settings};
-use crate::privacy::Mechanism;
+use crate::privacy::{Mechanism, SymbolMechanism, collision_chance};
 
 /// What a collection leaks, to whom.
 #[derive(Debug, Serialize, ToSchema)]
@@ -19,6 +19,32 @@ pub struct Report {
     #[schema(value_type = GuaranteeSchema)]
     pub guarantee: Guarantee,
     pub metrics: Vec<Metric>,
+    /// Randomized sets, text and fields: g(J, theta), for sets of `typical_size`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collision_curve: Option<Vec<Collision>>,
+}
+
+/// The chance that a slot of two sketches holds the same element.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Collision {
+    /// The sets' Jaccard similarity, which without randomizing would be that chance.
+    pub similarity: f64,
+    /// For two stored records.
+    pub between_records: f64,
+    /// For a stored record and a query, which is not randomized.
+    pub with_query: f64,
+}
+
+fn collision_curve(mechanism: Option<Mechanism>) -> Option<Vec<Collision>> {
+    let Mechanism::Symbols(SymbolMechanism::Masked(masked)) = mechanism? else { return None };
+    let point = |tenths: u8| {
+        let similarity = f64::from(tenths) / 10.0;
+        let [between_records, with_query] = [true, false].map(|both| {
+            (collision_chance(similarity, masked.theta(), both) * 1000.0).round() / 1000.0
+        });
+        Collision { similarity, between_records, with_query }
+    };
+    Some((0..=10).map(point).collect())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
@@ -125,7 +151,13 @@ pub fn report(settings: &Settings, mechanism: Option<Mechanism>, facts: &Facts) 
                   match each other whatever they hold; a larger typical_size avoids it.",
     }));
     let summary = summary::write(settings, mechanism, &guarantee, facts);
-    Report { mode: settings.mode(), summary, guarantee, metrics }
+    Report {
+        mode: settings.mode(),
+        summary,
+        guarantee,
+        metrics,
+        collision_curve: collision_curve(mechanism),
+    }
 }
 
 pub fn guarantee(settings: &Settings, mechanism: Option<Mechanism>) -> Guarantee {
@@ -135,23 +167,33 @@ pub fn guarantee(settings: &Settings, mechanism: Option<Mechanism>) -> Guarantee
         return Guarantee { kind, privacy: None };
     };
     let (releases, neighbours) = (noise.max_releases, summary::neighbours(settings, noise));
-    let privacy = match mechanism {
-        Mechanism::Gaussian(noise) => DifferentialPrivacy {
-            epsilon: noise.epsilon(releases),
-            epsilon_per_release: noise.epsilon(1),
-            delta: noise.delta(),
-            neighbours,
-            epsilon_any_two: noise.epsilon_any_two(releases),
-            sigma: Some(noise.sigma()),
-        },
-        Mechanism::Response(noise) => DifferentialPrivacy {
-            epsilon: noise.epsilon(releases),
-            epsilon_per_release: noise.epsilon(1),
-            delta: 0.0,
-            neighbours,
-            epsilon_any_two: Some(noise.epsilon_any_two(releases)),
-            sigma: None,
-        },
+    let (epsilon, epsilon_per_release, delta, epsilon_any_two, sigma) = match mechanism {
+        Mechanism::Gaussian(it) => (
+            it.epsilon(releases),
+            it.epsilon(1),
+            it.delta(),
+            it.epsilon_any_two(releases),
+            Some(it.sigma()),
+        ),
+        Mechanism::Symbols(SymbolMechanism::Response(it)) => {
+            (it.epsilon(releases), it.epsilon(1), 0.0, Some(it.epsilon_any_two(releases)), None)
+        }
+        Mechanism::Symbols(SymbolMechanism::Additive(it)) => (
+            it.epsilon(releases),
+            it.epsilon(1),
+            it.delta().unwrap_or(0.0),
+            Some(it.epsilon_any_two(releases)),
+            None,
+        ),
+        Mechanism::Symbols(SymbolMechanism::Masked(_)) => unreachable!("it is not of noise mode"),
+    };
+    let privacy = DifferentialPrivacy {
+        epsilon,
+        epsilon_per_release,
+        delta,
+        neighbours,
+        epsilon_any_two,
+        sigma,
     };
     Guarantee { kind: GuaranteeKind::DifferentialPrivacy, privacy: Some(privacy) }
 }

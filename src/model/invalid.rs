@@ -2,7 +2,7 @@ use std::fmt::Display;
 
 /// Input that is refused. The text says what to do, and never repeats content, ids or keys.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
-#[error("{field}: {detail}")]
+#[error("{field}{}{detail}", if field.is_empty() { "" } else { ": " })]
 pub struct Invalid {
     /// Where the fault is, such as `items[17].vector[0]`. Empty for the input as a whole.
     pub field: String,

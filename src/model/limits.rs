@@ -12,6 +12,9 @@ pub const SKETCH_BYTES_PER_WRITE: usize = 128 << 20;
 pub const DIM: usize = 8_192;
 /// The size of a coordinate. Squared distances then stay well within an f32.
 pub const COORDINATE: f32 = 1e15;
+/// Classic buckets: the tables, and the hashes in each.
+pub const TABLES: usize = 64;
+pub const HASHES: usize = 32;
 pub const ID_BYTES: usize = 512;
 pub const PAYLOAD_BYTES: usize = 1 << 20;
 pub const FILTER_BYTES: usize = 1 << 20;

@@ -7,6 +7,7 @@ mod query;
 mod record;
 mod scalar;
 mod settings;
+mod settings_check;
 mod settings_spec;
 
 pub use filter::{Condition, Filter};
@@ -14,7 +15,10 @@ pub use invalid::Invalid;
 pub use query::{Answer, Hit, Measure, Query, Subject};
 pub use record::{CollectionName, Content, Id, IfExists, Item, Payload, Record};
 pub use scalar::Scalar;
-pub use settings::{Kind, Neighbours, Noise, Privacy, SetSettings, Settings, Source};
+pub use settings::{
+    Additive, Classic, Kind, Neighbours, Noise, Privacy, Randomizing, SetSettings, Settings, Source,
+};
 pub use settings_spec::{
-    Buckets, Keep, KindName, Metric, Mode, PrivacySpec, SettingsSpec, Shingle, ShingleUnit,
+    Buckets, Keep, KeyCustody, KindName, MechanismName, Metric, Mode, PrivacySpec, SettingsSpec,
+    Shingle, ShingleUnit, SketchedBy,
 };

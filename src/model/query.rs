@@ -84,6 +84,11 @@ impl<'a> Query<'a> {
             let detail = "containment needs the elements, and this collection keeps only sketches";
             return Err(Invalid::new("measure", detail));
         }
+        if matches!(self.subject, Subject::Item(_)) && settings.spec().privacy.tolerance.is_some() {
+            let detail =
+                "this mechanism's sketches are too noisy to compare with each other; send content";
+            return Err(Invalid::new("id", detail));
+        }
         self.filter.as_ref().map_or(Ok(()), Filter::check_limits)
     }
 }

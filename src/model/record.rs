@@ -91,6 +91,8 @@ pub enum Content<'a> {
     Text(Cow<'a, str>),
     /// Names and values.
     Fields(Vec<(Cow<'a, str>, Cow<'a, str>)>),
+    /// Made by a [`ClientSketcher`](crate::privacy::ClientSketcher).
+    Sketch(Vec<u8>),
 }
 
 impl Content<'_> {
@@ -101,6 +103,7 @@ impl Content<'_> {
             Self::Set(_) => "set",
             Self::Text(_) => "text",
             Self::Fields(_) => "fields",
+            Self::Sketch(_) => "sketch",
         }
     }
 
@@ -111,6 +114,7 @@ impl Content<'_> {
                 Content::Set(elements.iter().map(|it| Cow::from(&**it)).collect())
             }
             Self::Text(text) => Content::Text(Cow::Borrowed(text)),
+            Self::Sketch(bytes) => Content::Sketch(bytes.clone()),
             Self::Fields(fields) => Content::Fields(
                 fields.iter().map(|(a, b)| (Cow::from(&**a), Cow::from(&**b))).collect(),
             ),
@@ -123,6 +127,7 @@ impl Content<'_> {
             Self::Vector(values) => Content::Vector(values.into_owned().into()),
             Self::Set(elements) => Content::Set(elements.into_iter().map(owned).collect()),
             Self::Text(text) => Content::Text(owned(text)),
+            Self::Sketch(bytes) => Content::Sketch(bytes),
             Self::Fields(fields) => {
                 Content::Fields(fields.into_iter().map(|(a, b)| (owned(a), owned(b))).collect())
             }
@@ -137,6 +142,7 @@ impl Content<'_> {
                 elements.iter().map(|element| element.len() + size_of_val(element)).sum()
             }
             Self::Text(text) => text.len(),
+            Self::Sketch(bytes) => bytes.len(),
             Self::Fields(fields) => fields.iter().map(|(name, text)| name.len() + text.len()).sum(),
         }
     }

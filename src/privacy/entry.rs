@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use super::release::Body;
-use super::{LedgerKey, NoisySet, NoisyVector, Release};
+use super::{Fingerprint, HiddenVector, LedgerKey, Release, SymbolSketch};
 use crate::kernel::minhash::Signature;
 use crate::model::{Content, Id, Payload};
 use crate::sketch::{Elements, SetSketch};
@@ -28,6 +28,8 @@ pub enum Entry<'a> {
         key: LedgerKey,
         releases: u32,
     },
+    /// Written with the first client sketch. All later ones must have the same.
+    Fingerprint(Fingerprint),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -46,6 +48,7 @@ enum StoredEntry<'a> {
     Put { version: Version, id: &'a str, payload: Option<&'a str>, body: StoredBody<'a> },
     Delete { id: &'a str, written_at: u64 },
     Spent { key: [u8; 16], releases: u32 },
+    Fingerprint([[u8; 8]; 2]),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,9 +59,9 @@ enum StoredBody<'a> {
         elements: StoredElements<'a>,
         content: StoredContent<'a>,
     },
-    NoisyVector(&'a Bytes),
+    HiddenVector(&'a Bytes),
     /// Symbols packed from the low bits up, so every row of a collection has one length.
-    NoisySet {
+    Symbols {
         bits_per_symbol: u8,
         packed: Cow<'a, Bytes>,
     },
@@ -92,6 +95,7 @@ impl<'a> Entry<'a> {
             Self::Delete { id, written_at } => {
                 StoredEntry::Delete { id: id.as_str(), written_at: *written_at }
             }
+            Self::Fingerprint(fingerprint) => StoredEntry::Fingerprint(fingerprint.0),
             &Self::Spent { key, releases } => StoredEntry::Spent { key: key.0, releases },
         };
         let size = postcard::serialize_with_flavor(&stored, postcard::ser_flavors::Size::default());
@@ -108,6 +112,7 @@ impl<'a> Entry<'a> {
             StoredEntry::Delete { id, written_at } => {
                 Self::Delete { id: Id::new(id).ok()?, written_at }
             }
+            StoredEntry::Fingerprint(bytes) => Self::Fingerprint(Fingerprint(bytes)),
             StoredEntry::Spent { key, releases } => Self::Spent { key: LedgerKey(key), releases },
         })
     }
@@ -134,15 +139,14 @@ impl Body<'_> {
                     Some(Content::Fields(fields)) => {
                         StoredContent::Fields(fields.iter().map(|(a, b)| (&**a, &**b)).collect())
                     }
-                    Some(Content::Vector(_)) | None => StoredContent::Dropped,
+                    Some(Content::Vector(_) | Content::Sketch(_)) | None => StoredContent::Dropped,
                 },
             },
-            Self::NoisyVector(noisy) => StoredBody::NoisyVector(Bytes::new(cast_slice(&noisy.0))),
-            &Self::NoisySet(NoisySet { ref symbols, bits_per_symbol: bits }) => {
-                let pack = |run: &[u8]| run.iter().rfold(0, |byte, symbol| byte << bits | symbol);
-                let packed = Vec::from_iter(symbols.chunks(usize::from(8 / bits)).map(pack));
-                StoredBody::NoisySet { bits_per_symbol: bits, packed: Cow::Owned(packed.into()) }
-            }
+            Self::HiddenVector(noisy) => StoredBody::HiddenVector(Bytes::new(cast_slice(&noisy.0))),
+            Self::Symbols(sketch) => StoredBody::Symbols {
+                bits_per_symbol: sketch.bits_per_symbol,
+                packed: Cow::Owned(sketch.packed().into()),
+            },
         }
     }
 }
@@ -174,20 +178,12 @@ impl<'a> StoredBody<'a> {
                 };
                 Body::Set(SetSketch { signature, elements }, content)
             }
-            Self::NoisyVector(bytes) => {
-                Body::NoisyVector(NoisyVector(pod_collect_to_vec::<u8, _>(bytes)))
+            Self::HiddenVector(bytes) => {
+                Body::HiddenVector(HiddenVector(pod_collect_to_vec::<u8, _>(bytes)))
             }
-            Self::NoisySet { bits_per_symbol: bits @ (1 | 2 | 4), packed } => {
-                let per_byte = usize::from(8 / bits);
-                let mut symbols = vec![0; packed.len() * per_byte];
-                for (run, byte) in symbols.chunks_exact_mut(per_byte).zip(packed.iter()) {
-                    for (symbol, at) in run.iter_mut().zip(0..) {
-                        *symbol = byte >> (at * bits) & ((1 << bits) - 1);
-                    }
-                }
-                Body::NoisySet(NoisySet { symbols, bits_per_symbol: bits })
+            Self::Symbols { bits_per_symbol, packed } => {
+                Body::Symbols(SymbolSketch::unpacked(&packed, bits_per_symbol)?)
             }
-            Self::NoisySet { .. } => return None,
         })
     }
 }

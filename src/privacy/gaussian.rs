@@ -1,23 +1,20 @@
-//! Noise for vectors: round to a fine lattice, then add a discrete Gaussian to each coordinate.
+//! Noise for vectors: round each coordinate to a cell, then add a discrete Gaussian.
+//!
+//! By default the cells are a lattice far finer than the noise. The `hash` mechanism has coarse
+//! ones, at random offsets, on rotated coordinates: it is noise added to p-stable hashes.
 //!
 //! **Claim.** For two vectors within `radius` in L2 (after normalising, for cosine), one release
 //! is `(epsilon, delta)`-differentially private.
 //!
-//! **Proof sketch.** With lattice spacing w, the rounded vectors differ by at most
-//! `radius/w + sqrt(d) + 1` steps; the 1 pays for float error in the division. w is chosen so
-//! that this is `mu S`. A discrete Gaussian of scale S then gives `mu²/2`-zCDP (Canonne, Kamath
-//! and Steinke 2020, theorem 14), which their corollary 13 turns into `(epsilon, delta)`.
-//! Scaling by w and all that follows is post-processing.
+//! **Proof sketch.** With cells of width w, the rounded vectors differ by at most
+//! `radius/w + sqrt(d) + 1` cells; the 1 pays for float error before the rounding. A cell is a
+//! whole number of steps, and that distance is at most `mu S` steps. A discrete Gaussian of scale
+//! S then gives `mu²/2`-zCDP (Canonne, Kamath and Steinke 2020, theorem 14), which their corollary
+//! 13 turns into `(epsilon, delta)`. Scaling back and all that follows is post-processing.
 
-use super::noise_source::{GAUSSIAN_SCALE, NoiseSource};
+use super::noise_source::{NoiseSource, SCALE};
+use super::zcdp::{epsilon_of, mu_for};
 use crate::model::{Invalid, Metric, limits};
-
-/// Up to this many steps from zero, dividing by the spacing errs by under one step in all.
-const MOST_STEPS: f64 = (1u64 << 44) as f64;
-
-/// A vector that has had its noise. Only the mechanism makes one.
-#[derive(Clone)]
-pub struct NoisyVector(pub(super) Vec<f32>);
 
 #[derive(Debug, Clone, Copy)]
 pub struct GaussianMechanism {
@@ -26,53 +23,74 @@ pub struct GaussianMechanism {
     epsilon: f64,
     delta: f64,
     radius: f64,
-    /// The distance between neighbours' outputs, in standard deviations of the noise.
     mu: f64,
-    spacing: f64,
+    cell: f64,
+    steps_per_cell: i64,
+    /// Up to this many cells from zero, float error is under one cell in all.
+    most_cells: f64,
 }
 
 impl GaussianMechanism {
+    /// `hash_width` is as for a projection with standard normal weights.
     pub(super) fn new(
         dim: usize,
         metric: Metric,
-        epsilon: f64,
-        delta: f64,
+        (epsilon, delta): (f64, f64),
         radius: f64,
+        hash_width: Option<f64>,
     ) -> Result<Self, Invalid> {
-        let (mu, _) = bisect(1e4, |mu| epsilon_of(mu, delta) <= epsilon);
-        let steps = mu * GAUSSIAN_SCALE as f64 - (dim as f64).sqrt() - 1.0;
-        let (spacing, normalises) = (radius / steps, metric == Metric::Cosine);
-        if steps <= 0.0 || spacing * GAUSSIAN_SCALE as f64 > f64::from(limits::COORDINATE) / 1e3 {
+        let (mu, root) = (mu_for(epsilon, delta), (dim as f64).sqrt());
+        let steps_apart = mu * SCALE as f64;
+        let (cell, steps_per_cell, most_cells) = match hash_width {
+            None => (radius / (steps_apart - root - 1.0), 1, (1u64 << 44) as f64),
+            // The rotation before it is in f32, and errs by under 4e-6 of the vector's length.
+            Some(width) => {
+                let cells_apart = radius / (width / root) + root + 1.0;
+                (width / root, (steps_apart / cells_apart) as i64, 1e5 / root)
+            }
+        };
+        let normalises = metric == Metric::Cosine;
+        let mechanism =
+            Self { dim, normalises, epsilon, delta, radius, mu, cell, steps_per_cell, most_cells };
+        if cell <= 0.0 || mechanism.sigma() > f64::from(limits::COORDINATE) / 1e3 {
             return Err(Invalid::new("privacy.epsilon", "is too small for this dim; raise it"));
         }
-        if normalises && spacing * MOST_STEPS < 1.0 {
-            return Err(Invalid::new("privacy.radius", "is too small to add any noise; raise it"));
+        if normalises && cell * most_cells < 1.0 {
+            let field = if hash_width.is_some() { "privacy.width" } else { "privacy.radius" };
+            return Err(Invalid::new(field, "is too small for unit vectors; raise it"));
         }
-        Ok(Self { dim, normalises, epsilon, delta, radius, mu, spacing })
+        Ok(mechanism)
     }
 
+    /// `offsets` gives each coordinate's, in cells, from 0 to 1.
     pub(super) fn release(
         &self,
         vector: &[f32],
+        offsets: impl Iterator<Item = f64>,
         noise: &mut NoiseSource,
-    ) -> Result<NoisyVector, Invalid> {
+    ) -> Result<Vec<f32>, Invalid> {
         let squares = || vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
-        let unit = if self.normalises { squares().sqrt() * self.spacing } else { self.spacing };
-        let steps = |value: &f32| f64::from(*value) / unit;
-        if let Some(at) = vector.iter().position(|value| steps(value).abs() > MOST_STEPS) {
-            let detail = "is too large for noise of this radius to hide anything in it";
-            return Err(Invalid::new("", detail).at("vector", at));
+        let unit = if self.normalises { squares().sqrt() * self.cell } else { self.cell };
+        let cells = |value: &f32| f64::from(*value) / unit;
+        if vector.iter().any(|value| cells(value).abs() > self.most_cells) {
+            let detail = "is too long for noise of this radius to hide anything in it";
+            return Err(Invalid::new("vector", detail));
         }
-        let noisy = |value| steps(value).round() as i64 + noise.discrete_gaussian();
-        Ok(NoisyVector(
-            vector.iter().map(noisy).map(|z| (z as f64 * self.spacing) as f32).collect(),
-        ))
+        let step = self.cell / self.steps_per_cell as f64;
+        let noisy = |(value, offset): (&f32, f64)| {
+            let steps = (cells(value) + offset).floor() as i64 * self.steps_per_cell;
+            ((steps + noise.discrete_gaussian()) as f64 * step + (0.5 - offset) * self.cell) as f32
+        };
+        Ok(vector.iter().zip(offsets).map(noisy).collect())
     }
 
     /// The same claim with `share` of the noise, for tests that must catch it.
     #[cfg(test)]
     pub(super) fn weakened(self, share: f64) -> Self {
-        Self { spacing: self.spacing * share, ..self }
+        match self.steps_per_cell {
+            1 => Self { cell: self.cell * share, ..self },
+            steps => Self { steps_per_cell: (steps as f64 / share) as i64, ..self },
+        }
     }
 
     pub fn dim(&self) -> usize {
@@ -94,7 +112,7 @@ impl GaussianMechanism {
 
     /// The standard deviation of the noise in each coordinate.
     pub fn sigma(&self) -> f64 {
-        self.spacing * GAUSSIAN_SCALE as f64
+        self.cell * SCALE as f64 / self.steps_per_cell as f64
     }
 
     /// The expected squared length of the noise.
@@ -102,9 +120,9 @@ impl GaussianMechanism {
         self.dim as f64 * self.sigma().powi(2)
     }
 
-    /// How far rounding to the lattice can move a vector.
+    /// How far rounding to cells can move a vector.
     pub fn rounding(&self) -> f64 {
-        self.spacing * ((self.dim as f64).sqrt() + 1.0) / 2.0
+        self.cell * ((self.dim as f64).sqrt() + 1.0) / 2.0
     }
 
     /// `mu` for that many releases of one record, pooled.
@@ -121,23 +139,4 @@ impl GaussianMechanism {
         let mu = (2.0 + 2.0 * self.rounding()) / self.sigma() * f64::from(releases).sqrt();
         self.normalises.then(|| epsilon_of(mu, self.delta))
     }
-}
-
-/// An epsilon that `mu²/2`-zCDP implies at `delta`. Every order a > 1 gives a valid one, so an
-/// imperfect search for the best order only errs upwards.
-fn epsilon_of(mu: f64, delta: f64) -> f64 {
-    let rho = mu * mu / 2.0;
-    // The bound falls while this holds, in terms of a - 1.
-    let (_, excess) = bisect(1e12, |excess| rho * excess * excess < -(delta * (1.0 + excess)).ln());
-    let order = 1.0 + excess;
-    let epsilon = order * rho + (excess / order).ln() - (delta * order).ln() / excess;
-    epsilon.max(0.0) * (1.0 + 1e-12)
-}
-
-/// Two close values in `0..=most`: one where `holds` is true, and a larger one where it is false.
-fn bisect(most: f64, holds: impl Fn(f64) -> bool) -> (f64, f64) {
-    (0..100).fold((0.0, most), |(low, high), _| {
-        let middle = (low + high) / 2.0;
-        if holds(middle) { (middle, high) } else { (low, middle) }
-    })
 }

@@ -3,25 +3,38 @@
 //! A collection's [`Guard`] turns a record into a [`Release`], which is all that an index sees,
 //! and seals [`Entry`] values into the only rows that a store accepts.
 
+mod additive;
+mod bins;
+mod client;
 mod entry;
 mod gaussian;
 mod guard;
 mod keys;
 mod ledger;
+mod masked;
 mod noise_source;
+mod pipeline;
 mod population;
 mod release;
 mod response;
 mod sealing;
+mod symbols;
 #[cfg(test)]
 mod tests;
+mod vectors;
+mod zcdp;
 
+pub use additive::AdditiveNoise;
+pub use client::{ClientSketcher, Fingerprint};
 pub use entry::{Entry, Version};
-pub use gaussian::{GaussianMechanism, NoisyVector};
-pub use guard::{Guard, Mechanism};
+pub use gaussian::GaussianMechanism;
+pub use guard::{Guard, Mechanism, Provenance};
 pub use keys::{CollectionId, CollectionKeys};
 pub use ledger::{Ledger, LedgerKey};
+pub use masked::{MaskedMinHash, collision_chance};
 pub use population::Population;
 pub use release::{Probe, Release, Sketch, VectorProbe};
-pub use response::{NoisySet, RandomizedResponse, SymbolProbe};
+pub use response::RandomizedResponse;
 pub use sealing::{Place, Sealed, Sealer, Unreadable};
+pub use symbols::{SymbolMechanism, SymbolProbe, SymbolSketch};
+pub use vectors::HiddenVector;

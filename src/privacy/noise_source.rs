@@ -3,13 +3,15 @@
 //! Only integers are used. Float noise leaves outputs that one input can give and its neighbour
 //! cannot, which voids epsilon.
 
+use std::cell::RefCell;
+
 use rand::rngs::ChaCha12Rng;
 use rand::{Rng, RngExt, SeedableRng};
 
 use crate::crypto::Key;
 
-/// The scale of [`NoiseSource::discrete_gaussian`].
-pub const GAUSSIAN_SCALE: u64 = 1 << 16;
+/// The scale of both discrete distributions.
+pub const SCALE: u64 = 1 << 16;
 
 /// Seeded by the operating system alone: noise that depends on the record, or on a seed that
 /// someone could learn, lets them confirm a guess.
@@ -21,7 +23,13 @@ pub struct NoiseSource {
 }
 
 impl NoiseSource {
-    pub fn new() -> Self {
+    /// Runs `work` with this thread's source.
+    pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        thread_local!(static SOURCE: RefCell<NoiseSource> = RefCell::new(NoiseSource::new()));
+        SOURCE.with_borrow_mut(work)
+    }
+
+    fn new() -> Self {
         Self::from_key(&Key::generate())
     }
 
@@ -49,16 +57,37 @@ impl NoiseSource {
                 continue;
             }
             let bits = self.random.next_u32();
-            let (j, is_negative) = (u64::from(bits) % GAUSSIAN_SCALE, bits >> 31 == 1);
+            let (j, is_negative) = (u64::from(bits) % SCALE, bits >> 31 == 1);
             // In units of 1/(2 S²) = 2^-33, so the top half counts whole halves.
-            let exponent = j * (2 * k * GAUSSIAN_SCALE + j);
-            let size = (k * GAUSSIAN_SCALE + j) as i64;
+            let exponent = j * (2 * k * SCALE + j);
+            let size = (k * SCALE + j) as i64;
             // Zero would otherwise come up under both signs.
             let is_second_zero = size == 0 && is_negative;
             if self.all_heads(exponent >> 32) & self.exp_minus(exponent as u32) & !is_second_zero {
                 return if is_negative { -size } else { size };
             }
         }
+    }
+
+    /// An integer z with probability proportional to `exp(-|z| / S)`: `|z| = k S + j` again.
+    pub fn discrete_laplace(&mut self) -> i64 {
+        loop {
+            let bits = self.random.next_u32();
+            let (j, is_negative) = (u64::from(bits) % SCALE, bits >> 31 == 1);
+            let exponent = 2 * j * SCALE;
+            if !(self.all_heads(exponent >> 32) && self.exp_minus(exponent as u32)) {
+                continue;
+            }
+            let size = (self.heads_before_tail() / 2 * SCALE + j) as i64;
+            if size != 0 || !is_negative {
+                return if is_negative { -size } else { size };
+            }
+        }
+    }
+
+    /// From 0 to 1, for the randomizing that claims no epsilon.
+    pub fn uniform(&mut self) -> f32 {
+        self.random.random()
     }
 
     /// True with probability `exp(-x)`, where `x = numerator / 2^33`.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{NoisySet, NoisyVector, SymbolProbe};
+use super::{HiddenVector, SymbolProbe, SymbolSketch};
 use crate::model::{Content, Id, Item, Payload};
 use crate::sketch::SetSketch;
 
@@ -14,13 +14,13 @@ pub struct Release<'a> {
     pub(super) body: Body<'a>,
 }
 
-/// The noisy variants have no field that could hold raw content.
+/// The last two variants have no field that could hold raw content.
 #[derive(Clone)]
 pub(super) enum Body<'a> {
     Vector(Vec<f32>),
     Set(SetSketch, Option<Content<'a>>),
-    NoisyVector(NoisyVector),
-    NoisySet(NoisySet),
+    HiddenVector(HiddenVector),
+    Symbols(SymbolSketch),
 }
 
 /// The part of a release that an index takes.
@@ -28,7 +28,7 @@ pub(super) enum Body<'a> {
 pub enum Sketch<'a> {
     Vector(&'a [f32]),
     Set(&'a SetSketch),
-    NoisySet(&'a NoisySet),
+    Symbols(&'a SymbolSketch),
 }
 
 impl Release<'_> {
@@ -43,9 +43,9 @@ impl Release<'_> {
     pub fn sketch(&self) -> Sketch<'_> {
         match &self.body {
             Body::Vector(values) => Sketch::Vector(values),
-            Body::NoisyVector(noisy) => Sketch::Vector(&noisy.0),
+            Body::HiddenVector(noisy) => Sketch::Vector(&noisy.0),
             Body::Set(sketch, _) => Sketch::Set(sketch),
-            Body::NoisySet(noisy) => Sketch::NoisySet(noisy),
+            Body::Symbols(noisy) => Sketch::Symbols(noisy),
         }
     }
 
@@ -53,8 +53,8 @@ impl Release<'_> {
         let body = match self.body {
             Body::Vector(values) => Body::Vector(values),
             Body::Set(sketch, content) => Body::Set(sketch, content.map(Content::into_owned)),
-            Body::NoisyVector(noisy) => Body::NoisyVector(noisy),
-            Body::NoisySet(noisy) => Body::NoisySet(noisy),
+            Body::HiddenVector(noisy) => Body::HiddenVector(noisy),
+            Body::Symbols(noisy) => Body::Symbols(noisy),
         };
         Release { id: self.id, payload: self.payload, body }
     }
@@ -64,7 +64,7 @@ impl Release<'_> {
         let content = match self.body {
             Body::Vector(values) => Some(Content::Vector(values.into())),
             Body::Set(_, content) => content.map(Content::into_owned),
-            Body::NoisyVector(_) | Body::NoisySet(_) => None,
+            Body::HiddenVector(_) | Body::Symbols(_) => None,
         };
         Item { id: self.id, content, payload: self.payload }
     }
@@ -79,6 +79,8 @@ pub enum Probe<'a> {
 
 pub struct VectorProbe<'a> {
     pub values: Cow<'a, [f32]>,
+    /// The query is a stored vector, so it carries any noise that those do.
+    pub is_stored: bool,
     /// Noise shrinks a cosine by this factor.
     pub cosine_gain: f64,
     /// Noise adds this to a squared distance.

@@ -8,26 +8,12 @@
 //! symbol with probability at least `B / (e^e0 + B - 1)`, which bounds the odds of any output by
 //! `e^e0`, where `e0 = epsilon / m`. Bins are independent, so m of them cost `m e0`.
 
-use super::Population;
+use super::bins::Bins;
 use super::noise_source::NoiseSource;
-use crate::model::Source;
+use super::{Population, SymbolProbe};
 
 /// A draw's top bits toss the coin, and the other four choose the symbol.
 const COIN_BITS: u32 = 28;
-
-/// A sketch that has had its noise: a symbol for each bin, 0 standing for an empty one. Only the
-/// mechanism makes one.
-#[derive(Clone)]
-pub struct NoisySet {
-    pub(super) symbols: Vec<u8>,
-    pub(super) bits_per_symbol: u8,
-}
-
-impl NoisySet {
-    pub fn symbols(&self) -> &[u8] {
-        &self.symbols
-    }
-}
 
 #[derive(Debug, Clone, Copy)]
 pub struct RandomizedResponse {
@@ -41,13 +27,7 @@ pub struct RandomizedResponse {
 }
 
 impl RandomizedResponse {
-    pub(super) fn new(source: &Source, epsilon: f64, protect: u32, typical_size: u32) -> Self {
-        // A changed word or character removes up to w shingles, and adds as many.
-        let sensitivity = match source {
-            Source::Set => protect,
-            Source::Text(shingle) => 2 * shingle.size * protect,
-            Source::Fields(_) => 4 * protect,
-        };
+    pub(super) fn new(Bins { count: bins, sensitivity }: Bins, epsilon: f64) -> Self {
         let per_bin = epsilon / f64::from(sensitivity);
         let bits_per_symbol = match per_bin {
             ..=2.5 => 1,
@@ -57,7 +37,7 @@ impl RandomizedResponse {
         let symbols = f64::from(1 << bits_per_symbol);
         let chance = symbols / (per_bin.exp() + symbols - 1.0);
         Self {
-            bins: (16 * typical_size as usize).next_multiple_of(64),
+            bins,
             bits_per_symbol,
             epsilon,
             sensitivity,
@@ -66,29 +46,19 @@ impl RandomizedResponse {
     }
 
     /// The symbol of each bin before noise.
-    pub(super) fn clean_symbols(&self, hashes: &[u64]) -> Vec<u8> {
-        let mut least = vec![u64::MAX; self.bins];
-        for &hash in hashes {
-            let bin = (u64::from(hash as u32) * self.bins as u64) >> 32;
-            least[bin as usize] = least[bin as usize].min(hash >> 32);
-        }
-        // The low bits of a minimum are still uniform.
-        let nonzero = self.symbol_count() as u64 - 1;
-        let symbol = |least: u64| {
-            if least == u64::MAX { 0 } else { 1 + (((least & 0xffff) * nonzero) >> 16) }
-        };
-        least.into_iter().map(|least| symbol(least) as u8).collect()
+    pub(super) fn clean_symbols(&self, hashes: &[u64]) -> Vec<u16> {
+        super::bins::symbols(hashes, self.bins, self.symbol_count())
     }
 
-    pub(super) fn release(&self, hashes: &[u64], noise: &mut NoiseSource) -> NoisySet {
+    pub(super) fn release(&self, hashes: &[u64], noise: &mut NoiseSource) -> Vec<u16> {
         let (mut symbols, mut draws) = (self.clean_symbols(hashes), vec![0; self.bins]);
         noise.fill(&mut draws);
-        let mask = self.symbol_count() as u8 - 1;
+        let mask = self.symbol_count() as u16 - 1;
         for (symbol, draw) in symbols.iter_mut().zip(draws) {
             let is_replaced = draw >> (32 - COIN_BITS) < self.replace_below;
-            *symbol = if is_replaced { draw as u8 & mask } else { *symbol };
+            *symbol = if is_replaced { draw as u16 & mask } else { *symbol };
         }
-        NoisySet { symbols, bits_per_symbol: self.bits_per_symbol as u8 }
+        symbols
     }
 
     /// The same claim with `share` of the noise, for tests that must catch it.
@@ -148,15 +118,16 @@ impl RandomizedResponse {
         stored: &Population,
     ) -> impl Fn(f32, f32, f32) -> f32 + use<> {
         let (bins, q, t) = (self.bins as f64, self.stray(), self.kept());
-        let (nonzero_symbols, asked) = (self.symbol_count() as f64 - 1.0, probe.bins.len() as f64);
+        let (nonzero_symbols, asked) =
+            (self.symbol_count() as f64 - 1.0, probe.wanted.len() as f64);
 
         let (size_base, size_slope) = stored.base_and_slope();
 
         // Bins that truly agree number `(matches - expected - slope * nonzero) * gain`, without
         // bias. With noise on both sides, that is the sum over bins and nonzero symbols s of
         // `([y = s] - q) ([y' = s] - q) / t²`, whose two factors are independent.
-        let (query_size, expected, slope, gain) = if probe.is_noisy {
-            let weight: u32 = probe.bins.iter().map(|it| stored.weights()[it.0 as usize]).sum();
+        let (query_size, expected, slope, gain) = if probe.is_stored {
+            let weight: u32 = probe.wanted.iter().map(|it| stored.weights()[it.bin as usize]).sum();
             let size = (size_base + size_slope * f64::from(weight)).clamp(1.0, bins);
             (size, q * asked - bins * nonzero_symbols * q * q, q, 1.0 / (t * t))
         } else {
@@ -183,19 +154,5 @@ impl RandomizedResponse {
             let shared = (agreeing - n * by_chance) / (1.0 - by_chance);
             shared / (n + size - shared - (n - shared) * size * per_bin).max(n)
         }
-    }
-}
-
-/// A query's nonzero bins and their symbols.
-pub struct SymbolProbe {
-    pub bins: Vec<(u32, u8)>,
-    /// The query is a stored sketch, so it carries noise of its own.
-    is_noisy: bool,
-}
-
-impl SymbolProbe {
-    pub(super) fn new(symbols: &[u8], is_noisy: bool) -> Self {
-        let bins = (0..).zip(symbols.iter().copied()).filter(|&(_, symbol)| symbol != 0);
-        Self { bins: bins.collect(), is_noisy }
     }
 }

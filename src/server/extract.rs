@@ -13,7 +13,9 @@ use serde::Serialize;
 
 use super::App;
 use super::problem::Problem;
-use crate::engine::{Collection, Engine};
+use crate::api;
+use crate::crypto::Key;
+use crate::engine::{Collection, Engine, Error};
 use crate::model::{Invalid, limits};
 
 pub type Reply = Result<Response, Problem>;
@@ -27,7 +29,7 @@ impl<S: Sync> FromRequest<S> for Body {
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let too_large = || {
             let detail = format!(
-                "a body is at most {} MiB ({} bytes); import a large file in several batches",
+                "a body is at most {} MiB ({} bytes); `nearveil import` sends a large file in batches",
                 limits::BODY_BYTES >> 20,
                 limits::BODY_BYTES
             );
@@ -82,7 +84,25 @@ impl<S: Send + Sync, const N: usize> FromRequestParts<S> for Segment<N> {
     }
 }
 
-/// The collection that the path names.
+/// The key of a collection in its owner's custody, if the request has one.
+pub struct OwnerKey(pub Option<Key>);
+
+impl<S: Sync> FromRequestParts<S> for OwnerKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let malformed = || {
+            Invalid::new(
+                api::OWNER_KEY_HEADER,
+                "must be the 64 digits that `nearveil keygen` writes",
+            )
+        };
+        let text = parts.headers.get(api::OWNER_KEY_HEADER);
+        Ok(Self(text.map(|text| Key::from_hex(text.as_bytes()).ok_or_else(malformed)).transpose()?))
+    }
+}
+
+/// The collection that the path names, unlocked if need be.
 pub struct Named(pub Arc<Collection>);
 
 impl FromRequestParts<Arc<App>> for Named {
@@ -90,7 +110,15 @@ impl FromRequestParts<Arc<App>> for Named {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let Segment::<0>(name) = Segment::from_request_parts(parts, app).await?;
-        Ok(Self(app.engine.wait().await.collection(&name)?))
+        let OwnerKey(key) = OwnerKey::from_request_parts(parts, app).await?;
+        let engine = app.engine.wait().await;
+        match engine.collection_with(&name, key.as_ref()) {
+            Err(Error::Locked) if key.is_some() => {
+                let engine = engine.clone();
+                blocking(move || Ok(Self(engine.unlock(&name, key.as_ref())?))).await
+            }
+            found => Ok(Self(found?)),
+        }
     }
 }
 
@@ -103,6 +131,8 @@ pub fn json(value: &impl Serialize) -> Reply {
 }
 
 /// Runs work that may wait for the disk or take long, off the threads that serve connections.
-pub async fn blocking(work: impl FnOnce() -> Reply + Send + 'static) -> Reply {
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
     tokio::task::spawn_blocking(work).await.map_err(Problem::internal)?
 }

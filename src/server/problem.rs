@@ -85,6 +85,10 @@ impl From<Error> for Problem {
             Error::NoSuchCollection => (Status::NOT_FOUND, "collection_not_found"),
             Error::NoSuchItem | Error::NoSuchSubject(_) => (Status::NOT_FOUND, "item_not_found"),
             Error::OtherSettings => (Status::CONFLICT, "settings_conflict"),
+            Error::NotAlike => (Status::CONFLICT, "sketch_settings_conflict"),
+            Error::OtherFingerprint(_) => (Status::CONFLICT, "fingerprint_mismatch"),
+            Error::Locked => (Status::LOCKED, "collection_locked"),
+            Error::WrongOwnerKey => (Status::FORBIDDEN, "wrong_collection_key"),
             Error::ItemExists(_) => (Status::CONFLICT, "item_exists"),
             Error::BudgetExhausted(_) => (Status::CONFLICT, "privacy_budget_exhausted"),
             Error::TooManyCollections => (Status::UNPROCESSABLE_ENTITY, "too_many_collections"),
@@ -103,6 +107,9 @@ impl From<Error> for Problem {
             Error::ItemExists(at) | Error::BudgetExhausted(at) => Some(format!("items[{at}].id")),
             Error::NoSuchSubject(Some(at)) => Some(format!("queries[{at}].id")),
             Error::NoSuchSubject(None) => Some("id".into()),
+            Error::OtherFingerprint(Some((list, at))) => Some(format!("{list}[{at}].sketch")),
+            Error::OtherFingerprint(None) => Some("sketch".into()),
+            Error::NotAlike => Some("sketch_like".into()),
             _ => None,
         };
         Self { field, ..Self::new(status, code, error) }

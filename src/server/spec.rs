@@ -1,8 +1,9 @@
 //! The parts of the OpenAPI spec that no single handler owns.
 
-use utoipa::OpenApi;
+use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::{OpenApi, PartialSchema};
 
 use super::problem::Problem;
 
@@ -20,7 +21,7 @@ use super::problem::Problem;
 )]
 pub struct Outline;
 
-/// Gives every operation the error reply, and the closed ones their need of a key.
+/// Gives every operation the error reply, and the keys that it may need.
 pub fn complete(spec: &mut openapi::OpenApi) {
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     spec.components.get_or_insert_default().add_security_scheme("api_key", scheme);
@@ -28,10 +29,22 @@ pub fn complete(spec: &mut openapi::OpenApi) {
         .description("An error.")
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
+    let owner_key = ParameterBuilder::new()
+        .name("Nearveil-Collection-Key")
+        .parameter_in(ParameterIn::Header)
+        .required(openapi::Required::False)
+        .description(Some(
+            "If `key_custody` is `owner`: the 64 digits that `nearveil keygen` writes.",
+        ))
+        .schema(Some(String::schema()))
+        .build();
     for (path, item) in &mut spec.paths.paths {
         for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete] {
             let Some(operation) = operation else { continue };
             operation.responses.responses.insert("default".into(), problem.clone().into());
+            if path.contains("{collection}") {
+                operation.parameters.get_or_insert_default().push(owner_key.clone().into());
+            }
             if !super::access::is_public(path) {
                 // A server with no key needs none, hence the empty alternative.
                 let key = SecurityRequirement::new("api_key", [""; 0]);

@@ -5,6 +5,8 @@
 
 use std::cell::RefCell;
 
+use aes::Aes128;
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use siphasher::sip::SipHasher13;
 
 use super::unicode;
@@ -58,6 +60,8 @@ pub struct ElementHasher {
     word_seed: [u64; 2],
     window_seed: u32,
     char_multiplier: u32,
+    /// Hashes words and characters in place of the seeds, where signatures are shown to others.
+    cipher: Option<Box<Aes128>>,
 }
 
 impl ElementHasher {
@@ -70,7 +74,15 @@ impl ElementHasher {
             word_seed: [fast[0], fast[1]],
             window_seed: fast[2] as u32,
             char_multiplier: fast[3] as u32 | 1,
+            cipher: None,
         }
+    }
+
+    /// A hasher whose signatures may go to a server that must not learn the key.
+    pub fn for_client(source: &Source, key: &Key) -> Self {
+        let token_key = key.derive("nearveil 1 token prf");
+        let cipher = Aes128::new_from_slice(&token_key.expose()[..16]).expect("it is 16 bytes");
+        Self { cipher: Some(cipher.into()), ..Self::new(source, key) }
     }
 
     /// The signature and elements, or `None` if the content has no element.
@@ -111,17 +123,27 @@ impl ElementHasher {
         hashes
     }
 
-    /// A seeded hash of each shingle: several times faster than the PRF, for hashes that are
-    /// never seen outside the server.
+    /// A hash of each word or character, mixed into one for each shingle: several times faster
+    /// than the PRF of whole shingles.
     fn fast_hashes(&self, content: &Content) -> Vec<u32> {
         let mut hashes = Vec::new();
         self.for_each_text(content, |words, pad| {
             let mut tokens = Vec::new();
-            match self.shingle.unit {
-                ShingleUnit::Word => words.hash(self.word_seed, &mut tokens),
-                ShingleUnit::Char => tokens.extend(
+            match (self.shingle.unit, &self.cipher) {
+                (ShingleUnit::Word, None) => words.hash(self.word_seed, &mut tokens),
+                (ShingleUnit::Char, None) => tokens.extend(
                     joined(words, pad).chars().map(|c| self.char_multiplier.wrapping_mul(c.into())),
                 ),
+                // No word starts with a zero byte, so a long word's block is no short word's.
+                (ShingleUnit::Word, Some(cipher)) => {
+                    tokens = encrypted(
+                        cipher,
+                        words.blocks(|word| u128::from(self.prf.hash(word)) << 64),
+                    );
+                }
+                (ShingleUnit::Char, Some(cipher)) => {
+                    tokens = encrypted(cipher, joined(words, pad).chars().map(u128::from));
+                }
             }
             words::hash_windows(&mut tokens, self.shingle.size as usize, self.window_seed);
             if hashes.is_empty() {
@@ -147,10 +169,17 @@ impl ElementHasher {
             match content {
                 Content::Text(text) => split(text, ""),
                 Content::Fields(fields) => fields.iter().for_each(|(_, text)| split(text, " ")),
-                Content::Vector(_) | Content::Set(_) => {}
+                Content::Vector(_) | Content::Set(_) | Content::Sketch(_) => {}
             }
         });
     }
+}
+
+/// The first four bytes of each block's encryption. AES is a PRF here, and faster than SipHash.
+fn encrypted(cipher: &Aes128, blocks: impl Iterator<Item = u128>) -> Vec<u32> {
+    let mut blocks = Vec::from_iter(blocks.map(|block| aes::Block::from(block.to_le_bytes())));
+    cipher.encrypt_blocks(&mut blocks);
+    blocks.iter().map(|it| u32::from_le_bytes([it[0], it[1], it[2], it[3]])).collect()
 }
 
 /// The words a space apart, between two pads. No words give no pads, so blanks never agree.

@@ -3,7 +3,9 @@
 
 mod elements;
 mod rotation;
+mod secret_rotation;
 mod unicode;
 
 pub use elements::{ElementHasher, Elements, SetSketch};
 pub use rotation::Rotation;
+pub use secret_rotation::{SecretRotation, standard_normal};

@@ -87,6 +87,17 @@ impl CollectionFolder {
         Ok(fs::read(self.generation(self.current()?).join("manifest.json"))?)
     }
 
+    /// Replaces the manifest in one step, and overwrites every older copy of its keys.
+    pub fn replace_manifest(&self, manifest: &[u8]) -> Result<()> {
+        let current = self.current()?;
+        self.erase_generations_but(current)?;
+        let path = self.generation(current).join("manifest.json");
+        let (old, staged) = (File::options().write(true).open(&path)?, path.with_extension("new"));
+        files::write(&staged, manifest)?;
+        files::rename(&staged, &path)?;
+        Ok(files::zero(old)?)
+    }
+
     /// Opens the current generation, and erases any other that a crash left.
     pub fn open(&self) -> Result<Arc<dyn Store>> {
         let current = self.current()?;
@@ -127,7 +138,8 @@ impl CollectionFolder {
         Ok(())
     }
 
-    pub(super) fn erase(&self) -> Result<()> {
+    /// Overwrites a collection that is not open.
+    pub fn erase(&self) -> Result<()> {
         let dropped = self.0.with_extension("dropped");
         files::rename(&self.0, &dropped)?;
         Ok(files::shred(&dropped)?)

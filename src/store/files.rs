@@ -54,14 +54,18 @@ pub fn bytes_under(folder: &Path) -> io::Result<u64> {
     Ok(files_under(folder)?.iter().map(|(metadata, _)| metadata.blocks() * 512).sum())
 }
 
+pub fn zero(file: File) -> io::Result<()> {
+    let mut zeros = io::repeat(0).take(file.metadata()?.len());
+    let mut file = io::BufWriter::with_capacity(1 << 20, file);
+    io::copy(&mut zeros, &mut file)?;
+    file.into_inner()?.sync_data()
+}
+
 /// Zeroes every file under `folder`, and then removes it: unlinking alone leaves the bytes on
 /// the disk. Small files go first, and so the keys before the rows.
 pub fn shred(folder: &Path) -> io::Result<()> {
-    for (metadata, path) in files_under(folder)? {
-        let mut file =
-            io::BufWriter::with_capacity(1 << 20, File::options().write(true).open(path)?);
-        io::copy(&mut io::repeat(0).take(metadata.len()), &mut file)?;
-        file.into_inner()?.sync_data()?;
+    for (_, path) in files_under(folder)? {
+        zero(File::options().write(true).open(path)?)?;
     }
     fs::remove_dir_all(folder)?;
     sync_parent(folder)

@@ -40,6 +40,11 @@ impl Blocks {
         blocks
     }
 
+    /// Adds empty buckets until there are `count`.
+    pub fn extend_to(&mut self, count: usize) {
+        self.buckets.resize_with(count, Bucket::default);
+    }
+
     fn allocate(&mut self, count: u32) -> u32 {
         let first = self.slots.len() / ENTRIES_PER_BLOCK;
         self.slots.grow(count as usize * ENTRIES_PER_BLOCK);

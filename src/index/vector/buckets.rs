@@ -1,54 +1,19 @@
 //! The trained part of a vector index, and how far the data has moved on from it.
 
-use serde::{Deserialize, Serialize};
-
 use super::blocks::{Blocks, Position};
-use super::centroids::{Assignment, Centroids};
 use super::effort::Calibration;
+use super::router::{MISFIT_SHARE, NO_BUCKET, Routed, Router};
 use super::{Frame, Rows};
 use crate::index::Slot;
-use crate::kernel::Floats;
 
-pub const NO_BUCKET: u32 = u32::MAX;
 const NOWHERE: Position = Position::MAX;
-/// The share of the training records that count as fitting their centroids badly.
-const MISFIT_SHARE: f32 = 0.02;
-
-/// What training measured. Its fields are format 1.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Learned {
-    /// A record gets a second entry if its loss is under this, as half of them do.
-    spill_below: f32,
-    misfit_above: f32,
-    pub calibration: Calibration,
-}
-
-impl Learned {
-    pub fn from_assignments(assignments: &[Assignment]) -> Self {
-        let quantile = |share: f32, value: fn(&Assignment) -> f32| {
-            let mut values = Vec::from_iter(assignments.iter().map(value));
-            let at = (share * values.len() as f32) as usize;
-            *values.select_nth_unstable_by(at, f32::total_cmp).1
-        };
-        Self {
-            spill_below: quantile(0.5, |it| it.second_loss),
-            misfit_above: quantile(1.0 - MISFIT_SHARE, |it| it.residual),
-            calibration: Calibration::default(),
-        }
-    }
-
-    pub fn placement(&self, assignment: &Assignment) -> [u32; 2] {
-        let spills = assignment.second_loss < self.spill_below;
-        [assignment.nearest, if spills { assignment.second } else { NO_BUCKET }]
-    }
-}
 
 pub struct Buckets {
-    pub centroids: Centroids,
+    pub router: Router,
     pub blocks: Blocks,
-    pub learned: Learned,
+    pub calibration: Calibration,
     /// Where each slot's entries are.
-    positions: Vec<[Position; 2]>,
+    positions: Vec<Position>,
     trained_on: usize,
     added: usize,
     removed: usize,
@@ -57,66 +22,70 @@ pub struct Buckets {
 }
 
 impl Buckets {
+    /// `placements` are the buckets of `slots`, as [`Router::place`] gives them.
     pub fn new(
         frame: &Frame,
-        centroids: Centroids,
-        learned: Learned,
+        router: Router,
         rows: &Rows,
         slots: &[Slot],
-        placements: &[[u32; 2]],
+        placements: &[u32],
     ) -> Self {
-        let mut sizes = vec![0; centroids.count()];
-        for &bucket in placements.as_flattened().iter().filter(|&&bucket| bucket != NO_BUCKET) {
+        let mut sizes = vec![0; router.count()];
+        for &bucket in placements.iter().filter(|&&bucket| bucket != NO_BUCKET) {
             sizes[bucket as usize] += 1;
         }
         let mut buckets = Self {
             blocks: Blocks::new(frame.width(), &sizes),
-            centroids,
-            learned,
-            positions: vec![[NOWHERE; 2]; rows.count()],
+            router,
+            calibration: Calibration::default(),
+            positions: Vec::new(),
             trained_on: slots.len(),
             added: 0,
             removed: 0,
             misfits: 0,
         };
-        let mut vector = frame.zeros();
-        for (&slot, &placement) in slots.iter().zip(placements) {
-            rows.decode(slot, &mut vector);
-            buckets.positions[slot as usize] = buckets.place(frame, slot, &vector, placement);
-        }
+        buckets.fill(frame, rows, slots.iter().copied(), placements);
         buckets
     }
 
-    fn place(
+    fn fill(
         &mut self,
         frame: &Frame,
-        slot: Slot,
-        vector: &[Floats],
-        buckets: [u32; 2],
-    ) -> [Position; 2] {
-        buckets.map(|bucket| match bucket {
-            NO_BUCKET => NOWHERE,
-            _ => self.blocks.insert(
-                bucket,
-                slot,
-                vector,
-                self.centroids.value(bucket),
-                frame.objective(),
-            ),
-        })
+        rows: &Rows,
+        slots: impl Iterator<Item = Slot>,
+        placements: &[u32],
+    ) {
+        let (entries, mut vector) = (self.router.entries_per_record(), frame.zeros());
+        self.positions.resize(rows.count() * entries, NOWHERE);
+        for (slot, buckets) in slots.zip(placements.chunks(entries)) {
+            rows.decode(slot, &mut vector);
+            let positions = self.positions[slot as usize * entries..].iter_mut();
+            for (position, &bucket) in positions.zip(buckets).filter(|it| *it.1 != NO_BUCKET) {
+                *position = self.blocks.insert(
+                    bucket,
+                    slot,
+                    &vector,
+                    self.router.centre(bucket),
+                    frame.objective(),
+                );
+            }
+        }
     }
 
-    /// Adds the next slot.
-    pub fn push(&mut self, frame: &Frame, vector: &[Floats], assignment: &Assignment) {
-        let slot = self.positions.len() as Slot;
-        let positions = self.place(frame, slot, vector, self.learned.placement(assignment));
-        self.positions.push(positions);
-        self.added += 1;
-        self.misfits += usize::from(assignment.residual > self.learned.misfit_above);
+    /// Adds the rows from `first` on.
+    pub fn append(&mut self, frame: &Frame, rows: &Rows, first: Slot, routed: &Routed) {
+        let placements = self.router.place(routed);
+        self.blocks.extend_to(self.router.count());
+        self.fill(frame, rows, first..rows.count() as Slot, &placements);
+        self.added += rows.count() - first as usize;
+        self.misfits += self.router.misfits(routed);
     }
 
     pub fn remove(&mut self, slot: Slot) {
-        for position in self.positions[slot as usize].into_iter().filter(|&it| it != NOWHERE) {
+        let entries = self.router.entries_per_record();
+        for &position in
+            self.positions[slot as usize * entries..][..entries].iter().filter(|&&it| it != NOWHERE)
+        {
             self.blocks.clear(position);
         }
         self.removed += 1;
@@ -130,8 +99,6 @@ impl Buckets {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.centroids.memory_bytes()
-            + self.blocks.memory_bytes()
-            + size_of_val(&self.positions[..])
+        self.router.memory_bytes() + self.blocks.memory_bytes() + size_of_val(&self.positions[..])
     }
 }

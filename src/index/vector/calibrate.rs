@@ -7,15 +7,15 @@
 use rayon::prelude::*;
 
 use super::blocks::Blocks;
-use super::centroids::Centroids;
 use super::effort::{Calibration, Costs, Curve, Effort};
 use super::encoded::EncodedQuery;
 use super::ladder::{Goal, Ladder};
+use super::router::Router;
 use super::{Frame, Rows};
 use crate::index::{Bitset, Slot};
 use crate::kernel::scan::{ENTRIES_PER_BLOCK, Visit};
 use crate::kernel::select::Selector;
-use crate::kernel::{Floats, dot, flat};
+use crate::kernel::{Floats, flat};
 
 pub const QUERIES: usize = 1000;
 const KS: [usize; 7] = [1, 3, 10, 30, 100, 300, 1000];
@@ -31,7 +31,7 @@ const LEVELS: usize = 64;
 pub struct Calibrator<'a> {
     pub frame: &'a Frame,
     pub rows: &'a Rows,
-    pub centroids: &'a Centroids,
+    pub router: &'a Router,
     pub blocks: &'a Blocks,
     /// A hash of each slot's content. A query's own copies would make it look easy.
     pub contents: &'a [u64],
@@ -107,8 +107,8 @@ impl Calibrator<'_> {
         records: usize,
         should_stop: &(dyn Fn() -> bool + Sync),
     ) -> Option<Calibration> {
-        let probes = Levels::up_to(self.centroids.count());
-        let shortlists = Levels::up_to((records / 2).min(16_384));
+        let probes = Levels::up_to(self.router.count());
+        let shortlists = Levels::up_to((records / 4).min(8192) * self.router.entries_per_record());
         let start = || (Counts::new(), Scratch::default());
         let counts = (queries.par_iter().enumerate().with_min_len(32))
             .fold(start, |(mut counts, mut scratch), (at, &(slot, copies))| {
@@ -139,30 +139,17 @@ impl Calibrator<'_> {
         scratch: &mut Scratch,
         counts: &mut Counts,
     ) {
-        let Scratch { query, visits, visit_levels, estimates, .. } = scratch;
+        let Scratch { query, visits, visit_levels, .. } = scratch;
         query.set(self.frame, |values| {
             self.rows.decode(slot, values);
             self.frame.record_to_query(values);
         });
-        let buckets = Vec::from_iter(0..self.centroids.count() as u32);
-        let mut keys = vec![0.0; buckets.len()];
-        dot::coarse_keys(
-            &query.bytes,
-            query.objective,
-            self.centroids.rows.planes(),
-            &buckets,
-            &mut keys,
-        );
-
-        // A bucket is probed only if its sketch shortlists it and its key then ranks high enough.
-        let mut levels = vec![0; buckets.len()];
-        let by_sketch = Levels(probes.0.iter().map(|&it| Centroids::shortlist_for(it)).collect());
-        for (values, sizes) in
-            [(&keys[..], probes), (flat(self.centroids.estimate(query, estimates)), &by_sketch)]
-        {
+        let buckets = Vec::from_iter(0..self.router.count() as u32);
+        let ((keys, rankings), mut levels) = (self.router.survey(query), vec![0; buckets.len()]);
+        for (values, taken) in rankings {
             let mut level = 0;
-            for (rank, bucket) in ascending(values, &buckets).enumerate() {
-                level += usize::from(level < LEVELS && sizes.0[level] <= rank);
+            for (rank, bucket) in ascending(&values, &buckets).enumerate() {
+                level += usize::from(level < LEVELS && taken(probes.0[level]) <= rank);
                 levels[bucket as usize] = level.max(levels[bucket as usize]);
             }
         }
@@ -186,10 +173,11 @@ impl Calibrator<'_> {
     ) -> (Vec<Entry>, Vec<Slot>) {
         let Scratch { query, visits, visit_levels, estimates, selector, ladder, seen } = scratch;
         let estimates = self.blocks.estimate(&query.tables, visits, estimates);
-        let mut length = 6 * depth + 200;
+        let per_record = self.router.entries_per_record();
+        let mut length = (3 * depth + 100) * per_record.max(2);
         loop {
-            let places = selector.smallest(estimates, length + 2 * copies);
-            let is_everything = places.len() < length + 2 * copies;
+            let places = selector.smallest(estimates, length + per_record * copies);
+            let is_everything = places.len() < length + per_record * copies;
             let places = Vec::from_iter(ascending(flat(estimates), places));
             let entries: Vec<Entry> = (self.blocks.slots_at(visits, &places).zip(&places))
                 .filter(|&(other, _)| self.contents[other as usize] != self.contents[slot as usize])

@@ -38,10 +38,10 @@ pub struct Centroids {
 
 #[derive(Default)]
 pub struct RouteScratch {
-    estimates: Vec<Floats>,
+    pub estimates: Vec<Floats>,
     shortlist: Vec<u32>,
     keys: Vec<Floats>,
-    selector: Selector,
+    pub selector: Selector,
 }
 
 impl Centroids {

@@ -1,17 +1,25 @@
-//! The coordinates that the index works in: normalised for cosine, centred, and rotated.
+//! The coordinates that the index works in: denoised if that helps, normalised for cosine,
+//! centred, and rotated.
 
+use super::denoiser::{self, Denoiser};
 use crate::kernel::quantize::Objective;
 use crate::kernel::rotate::{combine, inner_product};
 use crate::kernel::{Floats, flat, flat_mut};
 use crate::model::Metric;
+use crate::privacy::{GaussianMechanism, VectorProbe};
 use crate::sketch::Rotation;
 
-#[derive(Clone)]
+/// The records that a frame is centred on.
+const CENTRE_SAMPLE: usize = 256;
+
 pub struct Frame {
     pub(super) metric: Metric,
     rotation: Rotation,
     /// Quantisation errs in proportion to the distance from here.
     centre: Vec<Floats>,
+    /// The records' noise, if a denoiser can be fitted to it.
+    noise: Option<GaussianMechanism>,
+    pub(super) denoiser: Option<Denoiser>,
 }
 
 /// For `dot`: a record's product with the query is `length * (q.y) + at_centre`.
@@ -22,18 +30,32 @@ pub struct QueryScale {
 }
 
 impl Frame {
-    pub fn new(metric: Metric, rotation: Rotation) -> Self {
-        Self { metric, centre: vec![Floats::ZERO; rotation.lines()], rotation }
+    pub fn new(metric: Metric, rotation: Rotation, noise: Option<GaussianMechanism>) -> Self {
+        let noise = noise.filter(|noise| noise.dim() <= denoiser::MOST_DIM);
+        Self {
+            metric,
+            centre: vec![Floats::ZERO; rotation.lines()],
+            rotation,
+            noise,
+            denoiser: None,
+        }
     }
 
-    /// The same frame centred on the mean of `sample`, less any wild outliers.
-    pub fn centred_on(&self, sample: &[Vec<f32>]) -> Self {
+    pub(super) fn sample_size(&self, may_denoise: bool) -> usize {
+        if may_denoise && self.noise.is_some() { denoiser::SAMPLE } else { CENTRE_SAMPLE }
+    }
+
+    /// Centres the frame on the mean of `sample`, less any wild outliers.
+    pub(super) fn fit(&mut self, sample: &[Vec<f32>], may_denoise: bool) {
+        self.denoiser =
+            self.noise.filter(|_| may_denoise).and_then(|noise| Denoiser::fit(sample, &noise));
         let load = |values: &Vec<f32>| {
             let mut lines = self.zeros();
-            self.load(values, self.metric == Metric::Cosine, &mut lines);
+            self.load_record(values, &mut lines);
             (inner_product(&lines, &lines), lines)
         };
-        let mut sample: Vec<_> = sample.iter().map(load).collect();
+        let mut sample: Vec<_> =
+            sample.iter().step_by(sample.len() / (CENTRE_SAMPLE + 1) + 1).map(load).collect();
         sample.sort_by(|a, b| a.0.total_cmp(&b.0));
         let limit = sample.get(sample.len() / 2).map_or(0.0, |median| 256.0 * median.0);
         let mut centre = self.zeros();
@@ -41,14 +63,34 @@ impl Frame {
             let weight = 1.0 / count as f32;
             combine(&mut centre, 1.0 - weight, lines, weight);
         }
-        Self { centre, ..self.clone() }
+        self.centre = centre;
     }
 
-    pub(super) fn with_centre(&self, values: &[f32]) -> Option<Self> {
-        let mut centre = self.zeros();
-        let fits = values.len() == flat(&centre).len();
-        fits.then(|| flat_mut(&mut centre).copy_from_slice(values))?;
-        Some(Self { centre, ..self.clone() })
+    pub(super) fn restore(&mut self, centre: &[f32], denoiser: Option<Denoiser>) -> Option<()> {
+        self.denoiser = denoiser;
+        (centre.len() == self.centre().len())
+            .then(|| flat_mut(&mut self.centre).copy_from_slice(centre))
+    }
+
+    /// A stored vector as the index takes it, if that is not as it was stored.
+    pub(super) fn denoised(&self, stored: &[f32]) -> Option<Vec<f32>> {
+        self.denoiser.as_ref().map(|denoiser| denoiser.apply(stored))
+    }
+
+    /// Scores against denoised records need no correction for the noise.
+    pub(super) fn denoised_probe<'a>(&self, probe: &'a VectorProbe) -> Option<VectorProbe<'a>> {
+        let denoiser = self.denoiser.as_ref()?;
+        let values = if probe.is_stored {
+            denoiser.apply(&probe.values).into()
+        } else {
+            (*probe.values).into()
+        };
+        Some(VectorProbe {
+            values,
+            is_stored: probe.is_stored,
+            cosine_gain: 1.0,
+            distance_excess: 0.0,
+        })
     }
 
     pub(super) fn centre(&self) -> &[f32] {
@@ -69,7 +111,19 @@ impl Frame {
     }
 
     pub(super) fn project_record(&self, values: &[f32], out: &mut [Floats]) {
-        self.load(values, self.metric == Metric::Cosine, out);
+        self.load_record(values, out);
+        self.centre_and_rotate(out);
+    }
+
+    fn load_record(&self, values: &[f32], out: &mut [Floats]) {
+        self.load(
+            self.denoised(values).as_deref().unwrap_or(values),
+            self.metric == Metric::Cosine,
+            out,
+        );
+    }
+
+    fn centre_and_rotate(&self, out: &mut [Floats]) {
         combine(out, 1.0, &self.centre, -1.0);
         self.rotation.apply(out);
     }
@@ -77,7 +131,8 @@ impl Frame {
     /// A `dot` query is not centred: only its direction decides the order of the hits.
     pub(super) fn project_query(&self, values: &[f32], out: &mut [Floats]) -> QueryScale {
         if self.metric != Metric::Dot {
-            self.project_record(values, out);
+            self.load(values, self.metric == Metric::Cosine, out);
+            self.centre_and_rotate(out);
             return QueryScale::default();
         }
         let length = self.load(values, true, out);

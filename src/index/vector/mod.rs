@@ -1,15 +1,19 @@
 //! The vector index: k-means buckets, sign-bit sketches of rotated residuals, and a re-rank at
 //! eight and sixteen bits. The literature calls it IVF with RaBitQ codes and SOAR-style spilling.
+//! Classic LSH tables can take the place of the k-means buckets.
 
 mod blocks;
 mod buckets;
 mod calibrate;
 mod centroids;
+mod denoiser;
 mod effort;
 mod encoded;
 mod frame;
+mod hash_tables;
 mod kmeans;
 mod ladder;
+mod router;
 mod rows;
 mod scoring;
 mod search;
@@ -19,9 +23,10 @@ pub use frame::Frame;
 pub use training::Checkpoint;
 
 use self::buckets::Buckets;
-use self::centroids::Assignment;
+use self::router::{Routed, Router};
 use self::rows::Rows;
 use super::Slot;
+use crate::model::Classic;
 
 /// In so few dimensions neighbours lie too close for sixteen bits to score, and most hits would
 /// be read from the disk.
@@ -29,6 +34,7 @@ const ORIGINALS_UP_TO_DIM: usize = 16;
 
 pub struct VectorIndex {
     frame: Frame,
+    classic: Option<Classic>,
     rows: Rows,
     /// The vectors as given, if they are short.
     originals: Vec<f32>,
@@ -40,16 +46,35 @@ pub struct VectorIndex {
 pub struct Batch {
     rows: Rows,
     originals: Vec<f32>,
-    assignments: Vec<Assignment>,
+    routed: Routed,
 }
 
 impl VectorIndex {
-    pub fn new(frame: Frame) -> Self {
-        Self { rows: Rows::new(frame.width()), originals: Vec::new(), frame, buckets: None }
+    pub fn new(frame: Frame, classic: Option<Classic>) -> Self {
+        Self {
+            rows: Rows::new(frame.width()),
+            originals: Vec::new(),
+            frame,
+            classic,
+            buckets: None,
+        }
     }
 
-    pub fn frame(&self) -> &Frame {
-        &self.frame
+    /// The classic tables in use, with what training chose for them.
+    pub fn tables(&self) -> Option<Classic> {
+        let Router::Hashed(tables, _) = &self.buckets.as_ref()?.router else { return None };
+        let (tables, hashes, width) =
+            (tables.family.tables, tables.family.hashes, tables.family.width);
+        Some(Classic {
+            is_p_stable: width.is_some(),
+            tables: Some(tables),
+            hashes: Some(hashes),
+            width,
+        })
+    }
+
+    pub fn is_denoised(&self) -> bool {
+        self.frame.denoiser.is_some()
     }
 
     pub fn stage<'a>(&self, vectors: impl Iterator<Item = &'a [f32]>) -> Batch {
@@ -65,23 +90,16 @@ impl VectorIndex {
         self.rows.prepare_for(&rows);
         self.buckets.iter().for_each(|it| it.blocks.prepare_for(rows.count()));
         let all = Vec::from_iter(0..rows.count() as u32);
-        let assign = |buckets: &Buckets| buckets.centroids.assign(rows.planes(), &all);
-        Batch {
-            assignments: self.buckets.as_ref().map(assign).unwrap_or_default(),
-            rows,
-            originals,
-        }
+        let route = |buckets: &Buckets| buckets.router.route_records(&rows, &all);
+        Batch { routed: self.buckets.as_ref().map(route).unwrap_or_default(), rows, originals }
     }
 
     pub fn append(&mut self, batch: &Batch) {
+        let first = self.rows.count() as Slot;
         self.rows.append(&batch.rows);
         self.originals.extend(&batch.originals);
         if let Some(buckets) = &mut self.buckets {
-            let mut vector = self.frame.zeros();
-            for (row, assignment) in (0..).zip(&batch.assignments) {
-                batch.rows.decode(row, &mut vector);
-                buckets.push(&self.frame, &vector, assignment);
-            }
+            buckets.append(&self.frame, &self.rows, first, &batch.routed);
         }
     }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::VectorIndex;
 use super::buckets::Buckets;
-use super::centroids::{Centroids, RouteScratch};
+use super::centroids::RouteScratch;
 use super::effort::{Costs, Effort};
 use super::encoded::EncodedQuery;
 use super::ladder::{Goal, Ladder};
@@ -40,6 +40,8 @@ impl VectorIndex {
         scope: &Scope,
         original: impl Fn(Slot) -> Result<Vec<f32>, E>,
     ) -> Result<Found, E> {
+        let denoised = self.frame.denoised_probe(probe);
+        let probe = denoised.as_ref().unwrap_or(probe);
         SCRATCH.with_borrow_mut(|scratch| {
             let project = |out: &mut [Floats]| self.frame.project_query(&probe.values, out);
             let scale = scratch.query.set(&self.frame, project);
@@ -68,7 +70,8 @@ impl VectorIndex {
             }
             scoring.finish(&scratch.ladder, query, candidates, |slot| {
                 let held = self.originals.chunks(probe.values.len()).nth(slot as usize);
-                held.map_or_else(|| original(slot), |values| Ok(values.to_vec()))
+                let values = held.map_or_else(|| original(slot), |values| Ok(values.to_vec()))?;
+                Ok(self.frame.denoised(&values).unwrap_or(values))
             })
         })
     }
@@ -125,7 +128,7 @@ impl VectorIndex {
 /// An index that has changed since it was calibrated is searched as if for more hits.
 fn effort(buckets: &Buckets, reach: f32, query: &Query) -> Option<Effort> {
     let reach = reach * (1.0 + buckets.staleness());
-    buckets.learned.calibration.effort(reach, query.wanted_recall() as f32)
+    buckets.calibration.effort(reach, query.wanted_recall() as f32)
 }
 
 /// Puts in the ladder the slots in scope that have the best estimates. Returns about how many of
@@ -138,17 +141,19 @@ fn shortlist(
     scope: &Scope,
     Scratch { query, route, visits, estimates, selector, seen, ladder }: &mut Scratch,
 ) -> usize {
-    let Buckets { centroids, blocks, .. } = buckets;
-    let probes = effort.probes.ceil() as usize;
-    // Scoring every centroid makes sure that identical content is found in its own bucket.
-    let likeliest =
-        if routes_exactly { centroids.count() } else { Centroids::shortlist_for(probes) };
+    let Buckets { router, blocks, .. } = buckets;
     visits.clear();
-    centroids.route(query, likeliest, probes, route, blocks, visits);
+    router.route_query(
+        query,
+        (effort.probes.ceil() as usize, routes_exactly),
+        route,
+        blocks,
+        visits,
+    );
     let estimates = blocks.estimate(&query.tables, visits, estimates);
 
-    // A record may have two entries, so this many hold at least `reach` records.
-    let length = (effort.shortlist.ceil() as usize).max(2 * reach);
+    // A record may have several entries, and this many hold at least `reach` records.
+    let length = (effort.shortlist.ceil() as usize).max(router.entries_per_record() * reach);
     let slots = &mut ladder.slots;
     slots.clear();
     slots.extend(blocks.slots_at(visits, selector.smallest(estimates, length)));
@@ -158,8 +163,10 @@ fn shortlist(
     if slots.len() + usize::from(scope.except.is_some()) >= listed {
         return slots.len();
     }
-    let mut best =
-        Vec::from_iter(blocks.slots_at(visits, selector.smallest(estimates, reach * 3 / 2)));
+    let mut best = Vec::from_iter(blocks.slots_at(
+        visits,
+        selector.smallest(estimates, reach * (router.entries_per_record() + 1) / 2),
+    ));
     seen.drop_repeats(&mut best);
     best.into_iter().filter(|&slot| scope.allows(slot)).count()
 }

@@ -2,23 +2,21 @@
 
 use std::hash::BuildHasher;
 
-use bytemuck::{cast_slice, pod_collect_to_vec};
+use bytemuck::cast_slice;
 use hashbrown::HashMap;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::buckets::{Buckets, Learned, NO_BUCKET};
+use super::VectorIndex;
+use super::buckets::Buckets;
 use super::calibrate::{self, Calibrator};
-use super::centroids::Centroids;
-use super::{Frame, Rows, VectorIndex, kmeans};
+use super::denoiser::Denoiser;
+use super::effort::Calibration;
+use super::router::{NO_BUCKET, Router, SavedRouter};
 use crate::index::Slot;
 use crate::kernel::Line;
-use crate::kernel::quantize::Scale;
-use crate::model::Metric;
 
 /// Below this many records, comparing with all of them takes microseconds.
 pub const FEWEST_RECORDS: usize = 1024;
@@ -27,21 +25,29 @@ pub const FEWEST_RECORDS: usize = 1024;
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
     centre: Vec<f32>,
-    centroid_planes: ByteBuf,
-    centroid_scales: ByteBuf,
-    learned: Learned,
+    denoiser: Option<Denoiser>,
+    router: SavedRouter,
+    calibration: Calibration,
     /// The buckets of each record that was alive, in the order of their rows.
-    placements: Vec<[u32; 2]>,
-}
-
-impl Checkpoint {
-    /// The frame that the records must be projected in before [`VectorIndex::restore`].
-    pub fn frame(&self, uncentred: &Frame) -> Option<Frame> {
-        uncentred.with_centre(&self.centre)
-    }
+    placements: Vec<u32>,
 }
 
 impl VectorIndex {
+    /// How many of `records` to give [`fit`](Self::fit).
+    pub fn sample_size(&self, records: usize) -> usize {
+        self.frame.sample_size(records >= FEWEST_RECORDS)
+    }
+
+    /// Fits an empty index's frame to a sample of the records that it is about to get.
+    pub fn fit(&mut self, sample: &[Vec<f32>]) {
+        self.frame.fit(sample, sample.len() >= FEWEST_RECORDS);
+    }
+
+    /// Gives an empty index the frame that `checkpoint` was trained in. `None` if it does not fit.
+    pub fn fit_like(&mut self, checkpoint: &Checkpoint) -> Option<()> {
+        self.frame.restore(&checkpoint.centre, checkpoint.denoiser.clone())
+    }
+
     /// Learns buckets for an untrained index whose slots are all alive. `None` if there are too
     /// few records, or `should_stop` says so.
     pub fn train(&mut self, should_stop: &(dyn Fn() -> bool + Sync)) -> Option<Checkpoint> {
@@ -71,30 +77,18 @@ impl VectorIndex {
             Vec::from_iter(queries.iter().map(|&it| (it, copies[&contents[it as usize]])));
         drop(copies);
 
-        let count = ((4.0 * (distinct.len() as f32).sqrt() / 64.0).round() as usize).max(1) * 64;
-        let sample = &sample[..sample.len().min(count * kmeans::SAMPLES_PER_CENTROID)];
-        let equal_norms = self.frame.metric == Metric::Cosine;
-        let centroids = kmeans::train(rows, sample, count, equal_norms, should_stop)?;
-        let centroids = Centroids::new(centroids, self.frame.objective());
-
-        let assign = |slots: &[Slot]| (!should_stop()).then(|| centroids.assign(planes, slots));
-        let assignments = slots.par_chunks(960).map(assign).collect::<Option<Vec<_>>>()?.concat();
-        let learned = Learned::from_assignments(&assignments);
-        let placements = Vec::from_iter(assignments.iter().map(|it| learned.placement(it)));
-        drop(assignments);
-        let mut buckets = Buckets::new(&self.frame, centroids, learned, rows, &slots, &placements);
-
-        let Buckets { centroids, blocks, .. } = &buckets;
+        let (router, placements) =
+            Router::train(&self.frame, self.classic, rows, (&distinct, sample), should_stop)?;
+        let mut buckets = Buckets::new(&self.frame, router, rows, &slots, &placements);
+        let Buckets { router, blocks, .. } = &buckets;
         let calibrator =
-            Calibrator { frame: &self.frame, rows, centroids, blocks, contents: &contents };
-        buckets.learned.calibration = calibrator.run(&queries, slots.len(), should_stop)?;
-
-        let centroids = buckets.centroids.rows.planes();
+            Calibrator { frame: &self.frame, rows, router, blocks, contents: &contents };
+        buckets.calibration = calibrator.run(&queries, slots.len(), should_stop)?;
         let checkpoint = Checkpoint {
             centre: self.frame.centre().to_vec(),
-            centroid_planes: ByteBuf::from(cast_slice(centroids.high)),
-            centroid_scales: ByteBuf::from(cast_slice(centroids.scales)),
-            learned: buckets.learned.clone(),
+            denoiser: self.frame.denoiser.clone(),
+            router: buckets.router.saved(),
+            calibration: buckets.calibration.clone(),
             placements,
         };
         self.buckets = Some(buckets);
@@ -104,19 +98,13 @@ impl VectorIndex {
     /// Gives an untrained index the checkpoint's buckets. `alive` are the slots of the records
     /// that it was trained on. `None` if the checkpoint does not fit them.
     pub fn restore(&mut self, checkpoint: Checkpoint, alive: &[Slot]) -> Option<()> {
-        let Checkpoint { centroid_planes, centroid_scales, learned, placements, .. } = checkpoint;
-        let high: Vec<Line> = pod_collect_to_vec::<u8, _>(&centroid_planes);
-        let scales: Vec<Scale> = pod_collect_to_vec::<u8, _>(&centroid_scales);
-        let is_bucket = |&bucket: &u32| bucket == NO_BUCKET || (bucket as usize) < scales.len();
-        let fits = high.len() == scales.len() * self.frame.width()
-            && scales.len().is_multiple_of(64)
-            && placements.len() == alive.len()
-            && placements.as_flattened().iter().all(is_bucket);
+        let Checkpoint { router, calibration, placements, .. } = checkpoint;
+        let router = Router::restored(router, &self.frame)?;
+        let fits = placements.len() == alive.len() * router.entries_per_record()
+            && placements.iter().all(|&it| it == NO_BUCKET || (it as usize) < router.count());
         fits.then(|| {
-            let centroids = Rows::coarse(self.frame.width(), &high, &scales);
-            let centroids = Centroids::new(centroids, self.frame.objective());
-            self.buckets =
-                Some(Buckets::new(&self.frame, centroids, learned, &self.rows, alive, &placements));
+            let buckets = Buckets::new(&self.frame, router, &self.rows, alive, &placements);
+            self.buckets.insert(buckets).calibration = calibration;
         })
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{gaussian, response};
 use crate::privacy::noise_source::NoiseSource;
-use crate::privacy::{GaussianMechanism, NoisySet, Population, SymbolProbe};
+use crate::privacy::{GaussianMechanism, Population, SymbolProbe, SymbolSketch};
 
 fn for_vectors(metric: &str, epsilon: f64) -> GaussianMechanism {
     gaussian(json!({"kind": "vector", "dim": 384, "metric": metric,
@@ -63,16 +63,16 @@ fn mean_estimate(epsilon: f64, shared: usize, query_is_noisy: bool) -> f64 {
         (SymbolProbe::new(&query, query_is_noisy), stored)
     };
     let pairs = Vec::from_iter((0..PAIRS).map(pair));
-    let nonzero = |set: &NoisySet| set.symbols().iter().filter(|&&it| it != 0).count() as f32;
+    let nonzero = |set: &SymbolSketch| set.symbols().iter().filter(|&&it| it != 0).count() as f32;
     let used = |bin: usize| pairs.iter().filter(|(_, it)| it.symbols()[bin] != 0).count() as u32;
     let counts = Vec::from_iter((0..mechanism.bins()).map(used));
     let mut population = Population::fitted(&mechanism, &counts, PAIRS);
     let weights = population.weights().to_vec();
-    let weight = |set: &NoisySet| -> f32 {
+    let weight = |set: &SymbolSketch| -> f32 {
         weights.iter().zip(set.symbols()).filter(|it| *it.1 != 0).map(|it| *it.0 as f32).sum()
     };
     pairs.iter().for_each(|(_, stored)| population.add(weight(stored)));
-    let estimate = |(probe, stored): &(SymbolProbe, NoisySet)| {
+    let estimate = |(probe, stored): &(SymbolProbe, SymbolSketch)| {
         let matches = probe.bins.iter().filter(|&&(bin, it)| stored.symbols()[bin as usize] == it);
         let score = mechanism.scorer(probe, &population);
         f64::from(score(matches.count() as f32, nonzero(stored), weight(stored)))

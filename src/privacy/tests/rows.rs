@@ -19,7 +19,7 @@ fn sketch_bytes(entry: &Entry) -> Vec<u8> {
     let Entry::Put(release, _) = entry else { panic!("not an item") };
     match release.sketch() {
         Sketch::Vector(values) => bytemuck::cast_slice(values).to_vec(),
-        Sketch::NoisySet(set) => set.symbols().to_vec(),
+        Sketch::Symbols(set) => set.symbols().to_vec(),
         Sketch::Set(set) => set.signature.0.to_vec(),
     }
 }

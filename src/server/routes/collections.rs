@@ -2,17 +2,16 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 
 use super::CollectionPath;
-use crate::api::{self, CollectionInfo, CollectionList, DeleteReply};
+use crate::api::{self, CollectionInfo, CollectionList, DropReply};
 use crate::leakage::Report;
-use crate::model::{CollectionName, Settings, SettingsSpec};
-use crate::server::extract::{Body, Loaded, Named, Reply, Segment, blocking, json};
+use crate::model::{CollectionName, SettingsSpec};
+use crate::server::extract::{Body, Loaded, Named, OwnerKey, Reply, Segment, blocking, json};
 
 /// List the collections
 #[utoipa::path(get, path = "/v1/collections", tag = "collections", operation_id = "list_collections",
     responses((status = 200, description = "In order of name.", body = CollectionList)))]
 pub async fn list(Loaded(engine): Loaded) -> Reply {
-    let collections = engine.collections().iter().map(|it| CollectionInfo::from(&**it)).collect();
-    json(&CollectionList { collections })
+    json(&CollectionList::from(&*engine))
 }
 
 /// Create a collection
@@ -24,11 +23,17 @@ pub async fn list(Loaded(engine): Loaded) -> Reply {
         (status = 201, description = "Created.", body = CollectionInfo),
         (status = 200, description = "It exists with the same settings.", body = CollectionInfo),
     ))]
-pub async fn create(Loaded(engine): Loaded, Segment(name): Segment<0>, Body(body): Body) -> Reply {
+pub async fn create(
+    Loaded(engine): Loaded,
+    Segment(name): Segment<0>,
+    OwnerKey(key): OwnerKey,
+    Body(body): Body,
+) -> Reply {
     blocking(move || {
         let name = CollectionName::new(&name)?;
-        let settings = Settings::try_from(api::parse::<SettingsSpec>(&body)?)?;
-        let (collection, is_new) = engine.create(name, settings)?;
+        let settings =
+            engine.settings_for(&name, api::parse::<SettingsSpec>(&body)?, key.as_ref())?;
+        let (collection, is_new) = engine.create(name, settings, key.as_ref())?;
         let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
         Ok((status, json(&CollectionInfo::from(&*collection))?).into_response())
     })
@@ -48,13 +53,9 @@ pub async fn describe(Named(collection): Named) -> Reply {
 /// Its keys are destroyed first, and then its files are overwritten.
 #[utoipa::path(delete, path = "/v1/collections/{collection}", tag = "collections",
     operation_id = "drop_collection", params(CollectionPath),
-    responses((status = 200, description = "How many items it held.", body = DeleteReply)))]
-pub async fn remove(Loaded(engine): Loaded, Named(collection): Named) -> Reply {
-    blocking(move || {
-        engine.drop_collection(collection.name().as_str())?;
-        json(&DeleteReply { deleted: collection.count() })
-    })
-    .await
+    responses((status = 200, description = "How many items it held.", body = DropReply)))]
+pub async fn remove(Loaded(engine): Loaded, Segment(name): Segment<0>) -> Reply {
+    blocking(move || json(&DropReply { deleted: engine.drop_collection(&name)? })).await
 }
 
 /// Erase deleted items from the disk

@@ -1,0 +1,49 @@
+use std::path::PathBuf;
+
+use super::Outcome;
+use super::lines;
+use super::places::Remote;
+use super::secret::ask_settings;
+use crate::api::{self, NewItem};
+use crate::model::Content;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    remote: Remote,
+    /// Items as JSON lines, or - for standard input
+    file: PathBuf,
+    /// What to do with an id that is stored. `skip` makes it safe to run again in noise mode
+    #[arg(long, default_value = "replace", value_parser = ["replace", "skip", "fail"])]
+    if_exists: String,
+}
+
+pub fn run(Arguments { remote, file, if_exists }: &Arguments) -> Outcome {
+    let (client, path) = remote.connect()?;
+    let takes_sketches = ask_settings(remote)?.is_sketched_by_client();
+    let mut counts = [("inserted", 0), ("replaced", 0), ("skipped", 0)];
+    let outcome = lines::in_batches(file, 500, |batch| {
+        for line in batch {
+            let item = api::parse::<NewItem>(line.text.as_bytes()).map_err(|it| line.blame(it))?;
+            // The server would refuse a raw record too, but only once it had seen it.
+            if takes_sketches
+                && !matches!(
+                    item.into_record().map_err(|it| line.blame(it))?.content,
+                    Content::Sketch(_)
+                )
+            {
+                return Err(
+                    line.blame("not sent: this collection takes only what `nearveil sketch` makes")
+                );
+            }
+        }
+        let items = Vec::from_iter(batch.iter().map(|line| line.text.as_str())).join(",");
+        let body = format!(r#"{{"if_exists":"{if_exists}","items":[{items}]}}"#);
+        let reply =
+            client.post(&format!("{path}/items"), body).map_err(|it| lines::blame(batch, it))?;
+        counts.iter_mut().for_each(|(name, count)| *count += reply[*name].as_u64().unwrap_or(0));
+        Ok(())
+    });
+    eprintln!("{}", counts.map(|(name, count)| format!("{count} {name}")).join(", "));
+    outcome
+}

@@ -1,0 +1,83 @@
+//! The flags that say where a server keeps things, and where a command finds a server.
+
+use std::path::{Path, PathBuf};
+
+use zeroize::Zeroizing;
+
+use super::Failure;
+use crate::client::Client;
+use crate::crypto::read_key_file;
+use crate::engine::MasterKeyFile;
+use crate::model::CollectionName;
+
+#[derive(clap::Args)]
+pub struct Storage {
+    /// Where collections are stored [default: nearveil/data in your data folder]
+    #[arg(long, env = "NEARVEIL_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The master key, from `nearveil keygen` [default: nearveil/master.key in your config
+    /// folder, made on first need]
+    #[arg(long, env = "NEARVEIL_KEY_FILE", value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+fn in_user_folder(folder: Option<PathBuf>, name: &str, flag: &str) -> Result<PathBuf, String> {
+    let folder = folder.ok_or_else(|| format!("this user has no home folder; pass {flag}"))?;
+    Ok(folder.join("nearveil").join(name))
+}
+
+impl Storage {
+    pub fn data_dir(&self) -> Result<PathBuf, String> {
+        self.data_dir
+            .clone()
+            .map_or_else(|| in_user_folder(dirs::data_local_dir(), "data", "--data-dir"), Ok)
+    }
+
+    pub fn master_key(&self) -> Result<MasterKeyFile, String> {
+        match &self.key_file {
+            Some(file) => Ok(MasterKeyFile::Given(file.clone())),
+            None => in_user_folder(dirs::config_dir(), "master.key", "--key-file")
+                .map(MasterKeyFile::MadeOnNeed),
+        }
+    }
+}
+
+pub fn read_api_key(path: &Path) -> Result<Zeroizing<String>, String> {
+    let text = std::fs::read_to_string(path);
+    text.map(Zeroizing::new)
+        .map_err(|error| format!("cannot read the API key file {}: {error}", path.display()))
+}
+
+#[derive(clap::Args)]
+pub struct Remote {
+    /// The collection's name
+    collection: String,
+    /// The server's address
+    #[arg(long, env = "NEARVEIL_URL", default_value = "http://127.0.0.1:7420")]
+    url: String,
+    /// A file whose trimmed text is the API key
+    #[arg(long, env = "NEARVEIL_API_KEY_FILE", value_name = "FILE")]
+    api_key_file: Option<PathBuf>,
+    /// The key of a collection in its owner's custody. It is sent to the server
+    #[arg(long, env = "NEARVEIL_COLLECTION_KEY_FILE", value_name = "FILE")]
+    collection_key_file: Option<PathBuf>,
+}
+
+impl Remote {
+    /// A client, and the collection's path.
+    pub fn connect(&self) -> Result<(Client, String), Failure> {
+        let (mut client, name) = (Client::new(&self.url), CollectionName::new(&self.collection)?);
+        if let Some(path) = &self.api_key_file {
+            client.set_api_key(&read_api_key(path)?);
+        }
+        if let Some(path) = &self.collection_key_file {
+            client.set_owner_key(&read_key_file(path)?);
+        }
+        Ok((client, format!("/v1/collections/{}", name.as_str())))
+    }
+
+    /// The files whose contents go to the server.
+    pub fn files_sent(&self) -> impl Iterator<Item = &PathBuf> {
+        self.api_key_file.iter().chain(&self.collection_key_file)
+    }
+}

@@ -1,0 +1,64 @@
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+
+use super::lines::{self, Line};
+use super::places::Remote;
+use super::secret::Secret;
+use super::{Failure, Outcome};
+use crate::api::{self, NewItem};
+use crate::model::Record;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    remote: Remote,
+    /// Items as JSON lines, or - for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    secret: Secret,
+    /// Sketch for querying, with no noise. Only the lossy modes tell the two apart
+    #[arg(long)]
+    queries: bool,
+    /// Pass payloads on as they are, for the server to read
+    #[arg(long)]
+    with_payloads: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Outcome {
+    let sketcher = arguments.secret.sketcher(&arguments.remote)?;
+    let sketcher = sketcher.ok_or("pass --secret-file FILE; `nearveil keygen FILE` writes one")?;
+    let left_out = AtomicUsize::new(0);
+    let sketch = |line: &Line| -> Result<String, Failure> {
+        let Record { id, content, payload } =
+            api::parse::<NewItem>(line.text.as_bytes())?.into_record()?;
+        let bytes =
+            if arguments.queries { sketcher.query(&content) } else { sketcher.record(&content) };
+        let (id, sketch) = (serde_json::to_string(id.as_str())?, api::encode_sketch(&bytes?));
+        left_out.fetch_add(
+            usize::from(payload.is_some() && !arguments.with_payloads),
+            Ordering::Relaxed,
+        );
+        Ok(match payload.filter(|_| arguments.with_payloads) {
+            Some(payload) => format!(
+                "{{\"id\":{id},\"sketch\":\"{sketch}\",\"payload\":{}}}\n",
+                payload.as_json()
+            ),
+            None => format!("{{\"id\":{id},\"sketch\":\"{sketch}\"}}\n"),
+        })
+    };
+    lines::in_batches(&arguments.file, 1000, |batch| {
+        let sketched: Vec<_> =
+            batch.par_iter().map(|line| sketch(line).map_err(|it| line.blame(it))).collect();
+        let text = sketched.into_iter().collect::<Result<String, _>>()?;
+        Ok(std::io::stdout().write_all(text.as_bytes())?)
+    })?;
+    if let count @ 1.. = left_out.into_inner() {
+        eprintln!(
+            "payloads left out: {count}. --with-payloads passes them on, for the server to read"
+        );
+    }
+    Ok(())
+}

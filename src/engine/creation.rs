@@ -1,0 +1,110 @@
+//! Creates collections.
+
+use std::sync::Arc;
+
+use super::manifest::Manifest;
+use super::{Collection, Engine, Error, Result};
+use crate::crypto::Key;
+use crate::model::{CollectionName, Invalid, Mode, Settings, SettingsSpec, limits};
+use crate::privacy::Guard;
+use crate::store::MemoryStore;
+
+impl Engine {
+    /// Validates `spec`, taking the sketch settings that it leaves out from its `sketch_like`.
+    pub fn settings_for(
+        &self,
+        name: &CollectionName,
+        mut spec: SettingsSpec,
+        owner_key: Option<&Key>,
+    ) -> Result<Settings> {
+        if let Some(other) = &spec.sketch_like {
+            // A repeated request must still succeed once the other collection is gone.
+            let source =
+                self.unlock(name.as_str(), owner_key).or_else(|_| self.model(other, owner_key))?;
+            spec.inherit(source.settings().spec());
+        }
+        Ok(spec.try_into()?)
+    }
+
+    /// Returns the collection, and whether it is new. It may exist already with the same settings.
+    pub fn create(
+        &self,
+        name: CollectionName,
+        settings: Settings,
+        owner_key: Option<&Key>,
+    ) -> Result<(Arc<Collection>, bool)> {
+        let existing = |found: Result<Arc<Collection>>| match found {
+            Ok(it) if *it.settings() == settings => Some(Ok((it, false))),
+            Ok(_) => Some(Err(Error::OtherSettings)),
+            Err(Error::NoSuchCollection) => None,
+            Err(error) => Some(Err(error)),
+        };
+        if let Some(outcome) = existing(self.unlock(name.as_str(), owner_key)) {
+            return outcome;
+        }
+        let hash_key = self.shared_hash_key(&settings, owner_key)?;
+        let wrapping = self.wrapping_key(&settings, owner_key)?;
+
+        let _changing = self.changing.lock();
+        if let Some(outcome) = existing(self.collection_with(name.as_str(), owner_key)) {
+            return outcome;
+        }
+        let locked = self.locked.read().len();
+        if locked + self.collections.read().len() >= limits::COLLECTIONS {
+            return Err(Error::TooManyCollections);
+        }
+        let mut manifest = Manifest::new(name, settings, wrapping);
+        manifest.keys.hash = hash_key.unwrap_or(manifest.keys.hash);
+        let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
+        let store = match &self.data_dir {
+            Some(data_dir) => data_dir.create(manifest.id, &manifest.to_bytes())?,
+            None => Arc::new(MemoryStore::default()),
+        };
+        let collection = self.assemble(manifest, guard, store)?;
+        self.collections.write().insert(collection.name().as_str().into(), collection.clone());
+        Ok((collection, true))
+    }
+
+    /// The collection that `sketch_like` names.
+    fn model(&self, name: &str, owner_key: Option<&Key>) -> Result<Arc<Collection>> {
+        self.unlock(name, owner_key).map_err(|error| match error {
+            Error::NoSuchCollection => Invalid::new("sketch_like", "names no collection").into(),
+            Error::Locked => Error::NotAlike,
+            error => error,
+        })
+    }
+
+    fn shared_hash_key(&self, settings: &Settings, owner_key: Option<&Key>) -> Result<Option<Key>> {
+        let Some(name) = &settings.spec().sketch_like else { return Ok(None) };
+        // A weaker mode or custody would expose the hash key that protects the other collection.
+        let traits = |it: &Settings| {
+            (it.sketch_description(), it.mode(), it.is_sketched_by_client(), it.has_owner_key())
+        };
+        let model = self.model(name, owner_key)?;
+        if traits(model.settings()) != traits(settings) {
+            return Err(Error::NotAlike);
+        }
+        Ok(Some(model.manifest.keys.hash.clone()))
+    }
+
+    fn wrapping_key(&self, settings: &Settings, owner_key: Option<&Key>) -> Result<Option<Key>> {
+        let detail = match (settings.has_owner_key(), owner_key) {
+            (true, Some(key)) => return Ok(Some(key.clone())),
+            (false, None) if settings.mode() == Mode::None => return Ok(None),
+            (false, None) => {
+                return self
+                    .master
+                    .existing_or_new()
+                    .map(Some)
+                    .map_err(|it| Error::MasterKey(it.into()));
+            }
+            (true, None) => {
+                "is \"owner\", so send a key from `nearveil keygen` in the Nearveil-Collection-Key header"
+            }
+            (false, Some(_)) => {
+                "must be \"owner\" for the key in the Nearveil-Collection-Key header to protect it"
+            }
+        };
+        Err(Invalid::new("key_custody", detail).into())
+    }
+}

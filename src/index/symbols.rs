@@ -1,0 +1,143 @@
+//! Set sketches of the lossy modes. Their randomness breaks banding, so a query scans them all, but
+//! it reads only its own bins: the bits are stored by bin, for tiles of 512 records.
+
+use super::best::Best;
+use super::sizes::Sizes;
+use super::{Found, Scope, Slot};
+use crate::kernel::count::{self, MOST_PER_PASS, Plane};
+use crate::kernel::{self, Floats, Line, Slab};
+use crate::model::Query;
+use crate::privacy::{SymbolMechanism, SymbolProbe, SymbolSketch};
+
+pub const TILE: usize = 512;
+
+pub struct SymbolIndex {
+    mechanism: SymbolMechanism,
+    /// For each tile, for each bin, a plane for each bit of a symbol.
+    planes: Slab<Plane>,
+    slots: usize,
+    /// Only randomized response leaves sizes that can be estimated.
+    sizes: Option<Sizes>,
+}
+
+impl SymbolIndex {
+    pub fn new(mechanism: SymbolMechanism) -> Self {
+        let sizes = match mechanism {
+            SymbolMechanism::Response(noise) => Some(Sizes::new(noise)),
+            SymbolMechanism::Additive(_) | SymbolMechanism::Masked(_) => None,
+        };
+        Self { mechanism, planes: Slab::default(), slots: 0, sizes }
+    }
+
+    fn planes_per_tile(&self) -> usize {
+        self.mechanism.bins() * self.mechanism.bits_per_symbol()
+    }
+
+    pub fn push(&mut self, sketch: &SymbolSketch) {
+        let (slot, per_tile) = (self.slots, self.planes_per_tile());
+        if slot.is_multiple_of(TILE) {
+            self.planes.grow(per_tile);
+        }
+        let bins = self.planes[slot / TILE * per_tile..]
+            .chunks_exact_mut(self.mechanism.bits_per_symbol());
+        for (planes, symbol) in bins.zip(sketch.symbols()) {
+            for (bit, plane) in planes.iter_mut().enumerate() {
+                plane[slot % TILE / 64] |= u64::from(symbol >> bit & 1) << (slot % 64);
+            }
+        }
+        self.slots += 1;
+        if let Some(sizes) = &mut self.sizes {
+            sizes.push(sketch, &self.planes);
+        }
+    }
+
+    pub fn remove(&mut self, slot: Slot) {
+        if let Some(sizes) = &mut self.sizes {
+            sizes.remove(slot);
+        }
+    }
+
+    /// The sketches with most of their bins occupied, where that can be told.
+    pub fn saturated(&self) -> Option<usize> {
+        self.sizes.as_ref().map(|sizes| sizes.saturated)
+    }
+
+    /// About how many nanoseconds a query takes.
+    pub fn cost(&self) -> f32 {
+        let bins_read =
+            if let SymbolMechanism::Masked(_) = self.mechanism { 1.0 } else { 1.0 / 16.0 };
+        self.slots as f32 * (2.0 + self.planes_per_tile() as f32 * bins_read / 100.0)
+    }
+
+    pub fn search(&self, probe: &SymbolProbe, query: &Query, scope: &Scope) -> Found {
+        match (&self.mechanism, &self.sizes) {
+            (SymbolMechanism::Response(noise), Some(sizes)) => {
+                let score = noise.scorer(probe, &sizes.population);
+                self.scan(
+                    probe,
+                    query,
+                    scope,
+                    #[inline(always)]
+                    |first, values| {
+                        let sizes = sizes.nonzero[first..].iter().zip(&sizes.weights[first..]);
+                        for (value, (&nonzero, &weight)) in values.iter_mut().zip(sizes) {
+                            *value = score(*value, nonzero, weight);
+                        }
+                    },
+                )
+            }
+            (SymbolMechanism::Response(_), None) => unreachable!("it was given sizes"),
+            (SymbolMechanism::Additive(noise), _) => {
+                let score = noise.scorer(probe);
+                self.scan(probe, query, scope, |_, values| {
+                    values.iter_mut().for_each(|it| *it = score(*it))
+                })
+            }
+            (SymbolMechanism::Masked(masked), _) => {
+                let scores = masked.similarities(probe);
+                self.scan(probe, query, scope, |_, values| {
+                    values.iter_mut().for_each(|it| *it = scores[*it as usize])
+                })
+            }
+        }
+    }
+
+    /// `score` turns the matches of the slots from some first one on into their scores.
+    fn scan(
+        &self,
+        probe: &SymbolProbe,
+        query: &Query,
+        scope: &Scope,
+        score: impl Fn(usize, &mut [f32]),
+    ) -> Found {
+        // A negative estimate is shown as 0, so it meets a threshold of 0.
+        let lowest = if query.threshold == Some(0.0) { 0.0 } else { f32::MIN };
+        let mut best = Best::new(query, f32::MIN);
+        for (first, tile) in
+            (0..).step_by(TILE).zip(self.planes.chunks_exact(self.planes_per_tile()))
+        {
+            let (mut counters, mut matches) = ([Line::ZERO; 8], [Floats::ZERO; TILE / 16]);
+            for wanted in probe.wanted.chunks(MOST_PER_PASS) {
+                count::add_symbols(&mut counters, tile, self.mechanism.bits_per_symbol(), wanted);
+                count::drain(&mut counters, &mut matches);
+            }
+            let scores = &mut kernel::flat_mut(&mut matches)[..TILE.min(self.slots - first)];
+            kernel::vectorized(
+                #[inline(always)]
+                || score(first, scores),
+            );
+            for (slot, score) in (first as Slot..).zip(scores.iter().map(|score| score.max(lowest)))
+            {
+                if best.wants(score, slot, slot) && scope.allows(slot) {
+                    best.keep(score, slot, slot);
+                }
+            }
+        }
+        best.finish(query, scope.alive_count)
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.planes.memory_bytes()
+            + self.sizes.as_ref().map_or(0, |it| 2 * size_of_val(&it.nonzero[..]))
+    }
+}
