@@ -16,7 +16,7 @@ pub mod scan;
 pub mod select;
 mod slab;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 pub mod words;
 
 use std::sync::LazyLock;

@@ -15,7 +15,7 @@ use super::{Floats, Line, Slab, available_levels};
 thread_local!(pub(super) static FORCED: Cell<Option<Level>> = const { Cell::new(None) });
 
 /// Runs `work` once at each level. A failure's output ends with the level at fault.
-fn at_every_level<T>(work: impl Fn() -> T) -> Vec<T> {
+pub fn at_every_level<T>(work: impl Fn() -> T) -> Vec<T> {
     struct Forcing(&'static str);
     impl Drop for Forcing {
         fn drop(&mut self) {

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use rand::RngExt;
 
 use super::{at_every_level, random, same_at_every_level};
-use crate::kernel::count::{self, Bar, MOST_PER_PASS, Plane};
+use crate::kernel::count::{self, Bar, MOST_PER_PASS, Plane, Wanted};
 use crate::kernel::distinct::{ScratchSet, Sieve};
 use crate::kernel::minhash::{self, SLOTS, Signature};
 use crate::kernel::words::{self, Words};
@@ -40,18 +40,24 @@ fn bitmaps_are_counted_up_to_a_full_pass_and_drained() {
 }
 
 #[test]
-fn symbols_are_counted_at_each_depth() {
+fn symbols_and_ranges_of_them_are_counted_at_each_depth() {
     const BINS: usize = 40;
     let mut random = random(2);
-    for depth in [1, 2, 4] {
+    for depth in [1, 2, 4, 8, 9] {
         let tile: Vec<Plane> = (0..BINS * depth).map(|_| random.random()).collect();
-        let pair = |_| (random.random_range(0..BINS as u32), random.random_range(0..1u8 << depth));
-        let wanted = Vec::from_iter((0..MOST_PER_PASS).map(pair));
-        let has = |record, (bin, symbol): (u32, u8)| {
-            let planes = tile[bin as usize * depth..][..depth].iter().enumerate();
-            planes.map(|(at, plane)| u8::from(bit(plane, record)) << at).sum::<u8>() == symbol
+        let last = (1u16 << depth) - 1;
+        let range = |at| {
+            let [a, b] = [(); 2].map(|()| random.random_range(0..=last));
+            let (low, high) = [(a, a), (0, a), (a, last), (a.min(b), a.max(b))][at % 4];
+            Wanted { bin: random.random_range(0..BINS as u32), low, high }
         };
-        let count = |record| wanted.iter().filter(|&&pair| has(record, pair)).count() as u8;
+        let wanted = Vec::from_iter((0..MOST_PER_PASS).map(range));
+        let has = |record, &Wanted { bin, low, high }: &Wanted| {
+            let planes = tile[bin as usize * depth..][..depth].iter().enumerate();
+            let symbol: u16 = planes.map(|(at, plane)| u16::from(bit(plane, record)) << at).sum();
+            (low..=high).contains(&symbol)
+        };
+        let count = |record| wanted.iter().filter(|it| has(record, it)).count() as u8;
         let expected = Vec::from_iter((0..512).map(count));
         at_every_level(|| {
             let mut counters = [Line::ZERO; 8];

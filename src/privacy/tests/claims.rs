@@ -7,11 +7,14 @@
 //!
 //! A new mechanism needs only a function that returns an [`Attack`].
 
+use std::iter::repeat;
+
 use serde_json::{Value, json};
 
 use super::statistics::{at_least, at_most, normal_quantile};
-use super::{gaussian, key, response, settings};
+use super::{gaussian, key, response, settings, symbols};
 use crate::model::{Content, Kind};
+use crate::privacy::SymbolMechanism;
 use crate::privacy::noise_source::NoiseSource;
 use crate::sketch::ElementHasher;
 
@@ -44,6 +47,14 @@ impl<G: Fn(usize, f64, &mut NoiseSource) -> bool> Attack<G> {
     }
 }
 
+fn epsilon_shown(right: f64, wrong: f64) -> f64 {
+    (right / wrong).ln()
+}
+
+fn mu_shown(right: f64, wrong: f64) -> f64 {
+    normal_quantile(right) - normal_quantile(wrong)
+}
+
 /// Held to mu, because a test of epsilon passes even with the noise halved.
 fn on_vectors(
     metric: &str,
@@ -54,10 +65,12 @@ fn on_vectors(
         "privacy": {"mode": "noise", "epsilon": epsilon, "radius": 0.1}}));
     Attack {
         claim: mechanism.mu(1),
-        loss: |right, wrong| normal_quantile(right) - normal_quantile(wrong),
+        loss: mu_shown,
         // The neighbours lie on either side of zero in their first coordinate.
         looks_like_first: move |neighbour: usize, share, noise: &mut NoiseSource| {
-            mechanism.weakened(share).release(&neighbours[neighbour], noise).unwrap().0[0] > 0.0
+            mechanism.weakened(share).release(&neighbours[neighbour], repeat(0.5), noise).unwrap()
+                [0]
+                > 0.0
         },
     }
 }
@@ -83,10 +96,44 @@ fn on_sets(
     assert_eq!(telling.len(), changed);
     Attack {
         claim: mechanism.epsilon(1),
-        loss: |right, wrong| (right / wrong).ln(),
+        loss: epsilon_shown,
         looks_like_first: move |neighbour: usize, share, noise: &mut NoiseSource| {
             let noisy = mechanism.weakened(share).release(&hashes[neighbour], noise);
-            telling.iter().all(|&(bin, symbol)| noisy.symbols()[bin] == symbol)
+            telling.iter().all(|&(bin, symbol)| noisy[bin] == symbol)
+        },
+    }
+}
+
+/// The neighbours are the empty set, and one with the largest symbol in each of `protect` bins.
+fn on_symbols(
+    name: &str,
+    epsilon: f64,
+    protect: u32,
+) -> Attack<impl Fn(usize, f64, &mut NoiseSource) -> bool + use<>> {
+    const STORED_FOR_0: u16 = 128;
+    const STORED_FOR_255: u16 = 383;
+    let mut spec = noisy("set", epsilon, protect);
+    (spec["typical_size"], spec["privacy"]["mechanism"]) = (4.into(), name.into());
+    let SymbolMechanism::Additive(mechanism) = symbols(spec) else { panic!("not additive") };
+    let hashes =
+        [Vec::from_iter((0..protect.into()).map(|bin: u64| 0xffff << 32 | bin << 26)), vec![]];
+    let changed = protect as usize;
+    assert_eq!(mechanism.clean_symbols(&hashes[0])[..changed], vec![255; changed]);
+    let mu = mechanism.mu(1);
+    if let Some(mu) = mu {
+        assert!(mu <= crate::privacy::zcdp::mu_for(epsilon, 1e-6));
+    }
+    Attack {
+        claim: mu.unwrap_or(mechanism.epsilon(1)),
+        loss: if mu.is_some() { mu_shown } else { epsilon_shown },
+        looks_like_first: move |neighbour: usize, share, noise: &mut NoiseSource| {
+            let noisy = &mechanism.weakened(share).release(&hashes[neighbour], noise)[..changed];
+            match mu {
+                Some(_) => {
+                    2 * noisy.iter().sum::<u16>() > (STORED_FOR_0 + STORED_FOR_255) * protect as u16
+                }
+                None => noisy.iter().all(|&symbol| symbol >= STORED_FOR_255),
+            }
         },
     }
 }
@@ -138,4 +185,36 @@ fn fields_with_one_character_changed() {
     spec["fields"] = json!(["name"]);
     let record = |name: &'static str| Content::Fields(vec![("name".into(), name.into())]);
     on_sets(spec, ["Jon", "Jan"].map(record), 4).check(0.9);
+}
+
+#[test]
+fn laplace_noise_on_symbols() {
+    on_symbols("laplace", 2.0, 1).check(0.9);
+    on_symbols("laplace", 2.0, 2).check(0.9);
+}
+
+#[test]
+fn gaussian_noise_on_symbols() {
+    on_symbols("gaussian", 8.0, 1).check(0.9);
+    on_symbols("gaussian", 8.0, 2).check(0.85);
+}
+
+/// In each coordinate the neighbours are just over two cells apart, and round to three apart.
+#[test]
+fn noise_on_hashes_of_vectors_that_straddle_cell_boundaries() {
+    const DIM: usize = 64;
+    let (radius, width) = (0.1, 0.0499);
+    let mechanism = gaussian(json!({"kind": "vector", "dim": DIM, "metric": "l2", "privacy":
+        {"mode": "noise", "mechanism": "hash", "epsilon": 8, "radius": radius, "width": width}}));
+    let root = (DIM as f64).sqrt();
+    let offsets = || (0..DIM).map(|at| at as f64 / DIM as f64);
+    let boundaries = || offsets().map(|offset| -offset * width / root);
+    let neighbours = [0.5, -0.5]
+        .map(|side| Vec::from_iter(boundaries().map(|it| (it + side * radius / root) as f32)));
+    let middle = boundaries().sum::<f64>() as f32;
+    let looks_like_first = |neighbour: usize, share, noise: &mut NoiseSource| {
+        let noisy = mechanism.weakened(share).release(&neighbours[neighbour], offsets(), noise);
+        noisy.unwrap().iter().sum::<f32>() > middle
+    };
+    Attack { claim: mechanism.mu(1), loss: mu_shown, looks_like_first }.check(0.88);
 }

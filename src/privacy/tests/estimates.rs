@@ -1,12 +1,14 @@
 //! What the mechanisms report, and what can be estimated through their noise.
 
+use std::iter::repeat;
+
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use super::{gaussian, response};
+use super::{gaussian, matches, response, symbols};
 use crate::privacy::noise_source::NoiseSource;
-use crate::privacy::{GaussianMechanism, Population, SymbolProbe, SymbolSketch};
+use crate::privacy::{GaussianMechanism, Population, SymbolMechanism, SymbolProbe, SymbolSketch};
 
 fn for_vectors(metric: &str, epsilon: f64) -> GaussianMechanism {
     gaussian(json!({"kind": "vector", "dim": 384, "metric": metric,
@@ -42,7 +44,8 @@ fn pooled_releases_cost_what_one_with_less_noise_would() {
 #[test]
 fn vector_noise_has_the_reported_energy() {
     let (mechanism, mut noise) = (for_vectors("l2", 8.0), NoiseSource::seeded(1));
-    let noisy = (0..500).flat_map(|_| mechanism.release(&[2.0; 384], &mut noise).unwrap().0);
+    let noisy =
+        (0..500).flat_map(|_| mechanism.release(&[2.0; 384], repeat(0.5), &mut noise).unwrap());
     let energy = noisy.map(|value| f64::from(value - 2.0).powi(2)).sum::<f64>() / 500.0;
     assert!((energy / mechanism.energy() - 1.0).abs() < 0.015);
 }
@@ -55,12 +58,10 @@ fn mean_estimate(epsilon: f64, shared: usize, query_is_noisy: bool) -> f64 {
     let (mut random, mut noise) = (ChaCha20Rng::seed_from_u64(1), NoiseSource::seeded(1));
     let pair = |_| {
         let hashes: Vec<u64> = (0..120 - shared).map(|_| random.random()).collect();
-        let query = match query_is_noisy {
-            true => mechanism.release(&hashes[..60], &mut noise).symbols,
-            false => mechanism.clean_symbols(&hashes[..60]),
-        };
-        let stored = mechanism.release(&hashes[60 - shared..], &mut noise);
-        (SymbolProbe::new(&query, query_is_noisy), stored)
+        let mechanism = SymbolMechanism::Response(mechanism);
+        let query = mechanism.sketch(&hashes[..60], query_is_noisy.then_some(&mut noise));
+        let stored = mechanism.sketch(&hashes[60 - shared..], Some(&mut noise));
+        (mechanism.probe(&query, query_is_noisy), stored)
     };
     let pairs = Vec::from_iter((0..PAIRS).map(pair));
     let nonzero = |set: &SymbolSketch| set.symbols().iter().filter(|&&it| it != 0).count() as f32;
@@ -73,9 +74,8 @@ fn mean_estimate(epsilon: f64, shared: usize, query_is_noisy: bool) -> f64 {
     };
     pairs.iter().for_each(|(_, stored)| population.add(weight(stored)));
     let estimate = |(probe, stored): &(SymbolProbe, SymbolSketch)| {
-        let matches = probe.bins.iter().filter(|&&(bin, it)| stored.symbols()[bin as usize] == it);
         let score = mechanism.scorer(probe, &population);
-        f64::from(score(matches.count() as f32, nonzero(stored), weight(stored)))
+        f64::from(score(matches(probe, stored) as f32, nonzero(stored), weight(stored)))
     };
     pairs.iter().map(estimate).sum::<f64>() / PAIRS as f64
 }
@@ -101,4 +101,27 @@ fn a_clean_query_estimates_jaccard() {
 #[test]
 fn two_noisy_sketches_estimate_jaccard() {
     check_bias(true);
+}
+
+#[test]
+fn matches_within_the_tolerance_estimate_jaccard() {
+    const PAIRS: usize = 300;
+    let (mut random, mut noise) = (ChaCha20Rng::seed_from_u64(1), NoiseSource::seeded(1));
+    for (name, epsilon) in [("laplace", 8), ("gaussian", 32)] {
+        let mechanism = symbols(json!({"kind": "set",
+            "privacy": {"mode": "noise", "mechanism": name, "epsilon": epsilon}}));
+        let SymbolMechanism::Additive(additive) = mechanism else { panic!("not additive") };
+        for shared in [0, 20, 40, 60] {
+            let estimate = |_| {
+                let hashes: Vec<u64> = (0..120 - shared).map(|_| random.random()).collect();
+                let probe = mechanism.probe(&mechanism.sketch(&hashes[..60], None), false);
+                let stored = mechanism.sketch(&hashes[60 - shared..], Some(&mut noise));
+                additive.scorer(&probe)(matches(&probe, &stored) as f32)
+            };
+            let mean = (0..PAIRS).map(estimate).sum::<f32>() / PAIRS as f32;
+            let jaccard = shared as f32 / (120 - shared) as f32;
+            let slack = if shared == 60 { 0.08 } else { 0.03 };
+            assert!((mean - jaccard).abs() < slack, "{name}: {mean} for {jaccard}");
+        }
+    }
 }

@@ -1,12 +1,17 @@
 mod claims;
+mod client;
 mod estimates;
+mod randomized;
 mod rows;
 mod sampler;
 mod statistics;
 
 use serde_json::Value;
 
-use super::{GaussianMechanism, Guard, Mechanism, RandomizedResponse};
+use super::{
+    GaussianMechanism, Guard, Mechanism, RandomizedResponse, SymbolMechanism, SymbolProbe,
+    SymbolSketch,
+};
 use crate::crypto::Key;
 use crate::model::Settings;
 
@@ -30,9 +35,22 @@ fn gaussian(spec: Value) -> GaussianMechanism {
     }
 }
 
-fn response(spec: Value) -> RandomizedResponse {
+fn symbols(spec: Value) -> SymbolMechanism {
     match guard(spec).mechanism() {
-        Some(Mechanism::Response(mechanism)) => mechanism,
+        Some(Mechanism::Symbols(mechanism)) => mechanism,
         other => panic!("these settings give {other:?}"),
     }
+}
+
+fn response(spec: Value) -> RandomizedResponse {
+    match symbols(spec) {
+        SymbolMechanism::Response(mechanism) => mechanism,
+        other => panic!("these settings give {other:?}"),
+    }
+}
+
+/// The bins in which `stored` has a symbol that `probe` wants.
+fn matches(probe: &SymbolProbe, stored: &SymbolSketch) -> usize {
+    let symbols = stored.symbols();
+    probe.wanted.iter().filter(|it| (it.low..=it.high).contains(&symbols[it.bin as usize])).count()
 }

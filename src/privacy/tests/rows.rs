@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use rand::rngs::ChaCha20Rng;
+use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::guard;
 use crate::model::{Content, Id, Payload, Record};
-use crate::privacy::{CollectionId, CollectionKeys, Entry, Guard, Sealer, Sketch, Version};
+use crate::privacy::{
+    CollectionId, CollectionKeys, Entry, Guard, Sealer, Sketch, SymbolSketch, Version,
+};
 
 const COLLECTION: CollectionId = CollectionId([1; 16]);
 
@@ -19,7 +23,7 @@ fn sketch_bytes(entry: &Entry) -> Vec<u8> {
     let Entry::Put(release, _) = entry else { panic!("not an item") };
     match release.sketch() {
         Sketch::Vector(values) => bytemuck::cast_slice(values).to_vec(),
-        Sketch::Symbols(set) => set.symbols().to_vec(),
+        Sketch::Symbols(set) => bytemuck::cast_slice(set.symbols()).to_vec(),
         Sketch::Set(set) => set.signature.0.to_vec(),
     }
 }
@@ -30,7 +34,8 @@ fn noisy_kinds() -> Vec<(Guard, [Content<'static>; 3])> {
     let text = |count| Vec::from_iter(words(count)).join(" ");
     let sets = [0, 1, 5000].map(|count| Content::Set(words(count).map(Into::into).collect()));
     let noise = |epsilon: u32| json!({"mode": "noise", "epsilon": epsilon});
-    let kinds: [(Value, _); 6] = [
+    let by = |name: &str| json!({"mode": "noise", "epsilon": 8, "mechanism": name});
+    let kinds: [(Value, _); 8] = [
         (
             json!({"kind": "vector", "dim": 8, "metric": "l2",
                 "privacy": {"mode": "noise", "epsilon": 8, "radius": 0.1}}),
@@ -38,6 +43,8 @@ fn noisy_kinds() -> Vec<(Guard, [Content<'static>; 3])> {
         ),
         (json!({"kind": "set", "privacy": noise(2)}), sets.clone()),
         (json!({"kind": "set", "privacy": noise(4)}), sets.clone()),
+        (json!({"kind": "set", "privacy": by("laplace")}), sets.clone()),
+        (json!({"kind": "set", "privacy": by("gaussian")}), sets.clone()),
         (json!({"kind": "set", "typical_size": 1024, "privacy": noise(7)}), sets),
         (
             json!({"kind": "text", "privacy": noise(8)}),
@@ -125,4 +132,21 @@ fn wrapped_keys_open_only_with_their_master_and_context() {
     assert!(CollectionKeys::unwrap(&wrapped, Some(&master), b"weaker settings").is_err());
     assert!(CollectionKeys::unwrap(&wrapped, Some(&super::key(2)), b"settings").is_err());
     assert!(CollectionKeys::unwrap(&wrapped, None, b"settings").is_err());
+}
+
+#[test]
+fn symbols_pack_from_the_low_bits_up_and_come_back() {
+    let packed = |symbols: &[u16], bits_per_symbol| {
+        SymbolSketch { symbols: symbols.into(), bits_per_symbol }.packed()
+    };
+    assert_eq!(packed(&[1, 2, 3, 0], 2), [0b00_11_10_01]);
+    assert_eq!(packed(&[0x1ff, 1, 0, 0, 0, 0, 0, 0x100], 9), [0xff, 3, 0, 0, 0, 0, 0, 0, 0x80]);
+    let mut random = ChaCha20Rng::seed_from_u64(1);
+    for (bits, count) in [(1, 64), (2, 64), (4, 1024), (8, 257), (9, 64), (9, 4096)] {
+        let symbols = Vec::from_iter((0..count).map(|_| random.random_range(0..1u16 << bits)));
+        let bytes = packed(&symbols, bits);
+        assert_eq!(8 * bytes.len(), count * usize::from(bits));
+        assert_eq!(SymbolSketch::unpacked(&bytes, bits).unwrap().symbols(), symbols);
+    }
+    assert!([0, 16].iter().all(|&bits| SymbolSketch::unpacked(&[0; 16], bits).is_none()));
 }

@@ -1,11 +1,11 @@
-//! The distribution of the discrete Gaussian.
+//! The distributions of the discrete Gaussian and the discrete Laplace.
 
 use std::sync::LazyLock;
 
 use super::statistics::{misfit, normal_cdf};
-use crate::privacy::noise_source::{GAUSSIAN_SCALE, NoiseSource};
+use crate::privacy::noise_source::{self, NoiseSource};
 
-const SCALE: i64 = GAUSSIAN_SCALE as i64;
+const SCALE: i64 = noise_source::SCALE as i64;
 const COUNT: usize = 4_000_000;
 
 static SAMPLES: LazyLock<Vec<i64>> = LazyLock::new(|| {
@@ -85,4 +85,31 @@ fn successive_samples_are_independent() {
     SAMPLES.chunks(2).for_each(|pair| counts[6 * class(pair[0]) + class(pair[1])] += 1);
     let share = |class| edge(class + 1) - edge(class);
     assert!(misfit(&counts, |bin| share(bin / 6) * share(bin % 6)) < 4.0);
+}
+
+#[test]
+fn laplace_fits_its_shape_and_not_one_a_fiftieth_wider() {
+    // 256 bins out to eight scales, the outermost taking the tails.
+    const WIDTH: i64 = SCALE / 16;
+    let mut noise = NoiseSource::seeded(1);
+    let (mut counts, mut low_bits, mut zeros) = ([0; 256], [0; 256], 0);
+    for sample in (0..4 * COUNT).map(|_| noise.discrete_laplace()) {
+        counts[(sample.div_euclid(WIDTH) + 128).clamp(0, 255) as usize] += 1;
+        low_bits[sample.rem_euclid(256) as usize] += 1;
+        zeros += u32::from(sample == 0);
+    }
+    let misfit_at = |stretch: f64| {
+        let edge = |bin: usize| match (((bin as i64 - 128) * WIDTH) as f64 - 0.5) / SCALE as f64 {
+            _ if bin == 0 => 0.0,
+            _ if bin == 256 => 1.0,
+            scales => 0.5 - 0.5 * scales.signum() * (-scales.abs() / stretch).exp_m1(),
+        };
+        misfit(&counts, |bin| edge(bin + 1) - edge(bin))
+    };
+    assert!(misfit_at(1.0).abs() < 4.0, "{}", misfit_at(1.0));
+    assert!(misfit_at(1.02) > 8.0);
+    assert!(misfit(&low_bits, |_| 1.0 / 256.0).abs() < 4.0);
+    // Zero under both signs would be twice as common.
+    let expected = (4 * COUNT) as f64 / (2 * SCALE) as f64;
+    assert!((f64::from(zeros) - expected).abs() < 4.0 * expected.sqrt(), "{zeros} zeros");
 }
