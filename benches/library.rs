@@ -2,7 +2,8 @@
 //!
 //! It loads a data set and prints a line of JSON about that. Then each line of standard input is
 //! the options of a query, which it runs for all the data set's queries. With `seconds` it prints
-//! the rate of the fastest pass, and otherwise the rows that each query found.
+//! the rate of the fastest pass, and otherwise the rows that each query found. With
+//! `sketched_by` too, it times sketching them as records on that side.
 
 use std::error::Error;
 use std::fs::{self, File};
@@ -12,10 +13,12 @@ use std::time::Instant;
 
 use clap::{CommandFactory, Parser};
 use nearveil::api::QueryRequest;
+use nearveil::crypto::Key;
 use nearveil::engine::{Collection, Engine};
 use nearveil::model::{
-    CollectionName, Content, Id, IfExists, Payload, Query, Record, Settings, Subject,
+    CollectionName, Content, Id, IfExists, Payload, Query, Record, Settings, SettingsSpec, Subject,
 };
+use nearveil::privacy::{ClientSketcher, Guard};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -82,6 +85,9 @@ fn ingest(collection: &Collection, base: &[Content], payloads: &str) -> Result<f
 fn answer(collection: &Collection, contents: &[Content], line: &str) -> Result<Value> {
     let mut options: Map<String, Value> = serde_json::from_str(line)?;
     let seconds = options.remove("seconds").and_then(|seconds| seconds.as_f64());
+    if let (Some(side), Some(seconds)) = (options.remove("sketched_by"), seconds) {
+        return time_sketching(collection.settings(), side, contents, seconds);
+    }
     options.insert("id".into(), "replaced by each query's content".into());
     let options = Value::from(options).to_string();
     let options = serde_json::from_str::<QueryRequest>(&options)?.into_query()?;
@@ -96,16 +102,40 @@ fn answer(collection: &Collection, contents: &[Content], line: &str) -> Result<V
         };
         return Ok(json!({"rows": queries.iter().map(rows).collect::<Result<Vec<_>>>()?}));
     };
+    best_rate(&queries, seconds, |query| Ok(collection.query(query)?))
+}
+
+fn time_sketching(
+    settings: &Settings,
+    side: Value,
+    contents: &[Content],
+    seconds: f64,
+) -> Result<Value> {
+    let spec =
+        SettingsSpec { sketched_by: serde_json::from_value(side)?, ..settings.spec().clone() };
+    let (settings, key, id) = (Settings::try_from(spec)?, Key::generate(), Id::new("0")?);
+    if settings.is_sketched_by_client() {
+        let sketcher = ClientSketcher::new(&settings, &key)?;
+        return best_rate(contents, seconds, |content| Ok(sketcher.record(content)?));
+    }
+    let guard = Guard::new(&settings, &key)?;
+    best_rate(contents, seconds, |content| {
+        Ok(guard.release(Record { id: id.clone(), content: content.borrowed(), payload: None })?)
+    })
+}
+
+/// The inputs a second in the fastest pass over them.
+fn best_rate<I, O>(inputs: &[I], seconds: f64, work: impl Fn(&I) -> Result<O>) -> Result<Value> {
     let mut passes = Vec::new();
     while passes.len() < 2 || passes.iter().sum::<f64>() < seconds {
         let start = Instant::now();
-        for query in &queries {
-            std::hint::black_box(collection.query(query)?);
+        for input in inputs {
+            std::hint::black_box(work(input)?);
         }
         passes.push(start.elapsed().as_secs_f64());
     }
     let fastest = passes.into_iter().fold(f64::INFINITY, f64::min);
-    Ok(json!({"queries_per_second": queries.len() as f64 / fastest}))
+    Ok(json!({"queries_per_second": inputs.len() as f64 / fastest}))
 }
 
 fn main() -> Result<()> {

@@ -35,7 +35,7 @@ class Corpus:
     def with_settings(self, **settings: object) -> Self:
         return replace(self, settings=self.settings | settings)
 
-    def in_mode(self, mode: str, **parameters: float) -> Self:
+    def in_mode(self, mode: str, **parameters: float | str) -> Self:
         return self.with_settings(privacy={"mode": mode, **parameters})
 
 

@@ -32,6 +32,10 @@ class Library(Index):
     def speed(self, **options: object) -> float:
         return float(self._ask(options | {"seconds": TIMING_SECONDS})["queries_per_second"])
 
+    def sketching_speed(self, side: str) -> float:
+        """Records a second that the `client` or the `server` applies the mode to."""
+        return self.speed(sketched_by=side)
+
     def _ask(self, request: Json) -> Any:
         self._requests.write(encode(request) + b"\n")
         self._requests.flush()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..results import Findings
-from . import machine, privacy, quality, servers, sets, unseen, vectors
+from . import machine, mechanisms, privacy, quality, servers, sets, unseen, vectors
 
 Section = Callable[[], Findings]
 
@@ -11,6 +11,7 @@ QUALITY: dict[str, Section] = {
     "quality-vectors": quality.vector_quality,
     "quality-sets": quality.set_quality,
     "quality-noise": quality.noise_quality,
+    "quality-mechanisms": mechanisms.mechanism_quality,
 }
 SPEED: dict[str, Section] = {
     "library": vectors.library,
@@ -20,6 +21,8 @@ SPEED: dict[str, Section] = {
     "footprint": servers.footprint,
     "encrypted": privacy.encrypted,
     "noise": privacy.noise,
+    "classic": mechanisms.classic,
+    "client": mechanisms.client,
     "filters": vectors.filtered,
     "text": sets.text,
     "text-batch": sets.text_batch,

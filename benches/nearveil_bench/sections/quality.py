@@ -93,14 +93,18 @@ def noise_quality() -> Findings:
         "retail": real.load("retail").sample(20_000),
     }
     for name, sample in samples.items():
-        if sample.kind == "vector":
-            truths, radius = [vectors.nearest(sample, k) for k in (10, 1)], {"radius": 0.1}
-        else:
-            truths, radius = list(map(jaccard(sample).top, (10, 1))), {}
+        radius = {"radius": 0.1} if sample.kind == "vector" else {}
         for epsilon, references in NOISE_REFERENCE[name].items():
-            found = _answers(sample.in_mode("noise", epsilon=epsilon, **radius))
-            case = f"{name}, {len(sample.base):,} records, epsilon {epsilon}"
-            measures = "recall@10", "nearest in the top 10"
-            for measure, truth, reference in zip(measures, truths, references, strict=True):
-                floor = round(reference - NOISE_ALLOWANCE, 2)
-                yield Row(f"{case}: {measure}", Figure(truth.recall(found)), at_least=floor)
+            yield from lossy_rows(sample.in_mode("noise", epsilon=epsilon, **radius), references)
+
+
+def lossy_rows(sample: Corpus, references: tuple[float | None, float | None]) -> Iterator[Row]:
+    """Recall@10, and the share of queries whose nearest record is in the top 10."""
+    privacy = sample.settings["privacy"]
+    shown = (f"{key} {privacy[key]}" for key in privacy if key not in ("mode", "radius"))
+    case, found = ", ".join([sample.name, privacy["mode"], *shown]), _answers(sample)
+    measures = {"recall@10": 10, "nearest in the top 10": 1}
+    for (measure, k), reference in zip(measures.items(), references, strict=True):
+        truth = vectors.nearest(sample, k) if sample.kind == "vector" else jaccard(sample).top(k)
+        floor = None if reference is None else max(0, round(reference - NOISE_ALLOWANCE, 2))
+        yield Row(f"{case}: {measure}", Figure(truth.recall(found)), at_least=floor or None)
