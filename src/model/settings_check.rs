@@ -165,7 +165,7 @@ fn set_neighbours(spec: &mut SettingsSpec) -> Result<Neighbours, Invalid> {
             delta: (name == MechanismName::Gaussian).then(|| delta(spec)).transpose()?,
             tolerance: Invalid::unless_in(
                 "privacy.tolerance",
-                *spec.privacy.tolerance.get_or_insert(64),
+                *spec.privacy.tolerance.get_or_insert(96),
                 1..=128,
             )?,
         }),

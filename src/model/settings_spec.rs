@@ -140,7 +140,7 @@ pub struct PrivacySpec {
     /// Noise.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mechanism: Option<MechanismName>,
-    /// Noise by `laplace` or `gaussian`, not vectors: symbols closer than this match. Default 64.
+    /// Noise by `laplace` or `gaussian`, not vectors: symbols closer than this match. Default 96.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerance: Option<u16>,
     /// Noise by `hash`: the width of a cell. Default ten times `radius`.

@@ -63,10 +63,14 @@ impl AdditiveNoise {
         self.clean_symbols(hashes).into_iter().map(noisy).collect()
     }
 
-    /// The stored symbols that match a clean one.
-    pub(super) fn wanted(&self, bin: u32, symbol: u16) -> Wanted {
-        let (middle, reach) = (symbol.min(SYMBOLS as u16 - 1) + MARGIN, self.tolerance - 1);
-        Wanted { bin, low: middle - reach, high: middle + reach }
+    /// The stored symbols that match a clean one. `None` for a symbol so low that empty bins match
+    /// it nearly as often, which would add only noise to the count.
+    pub(super) fn wanted(&self, bin: u32, symbol: u16) -> Option<Wanted> {
+        let (symbol, reach) = (symbol.min(SYMBOLS as u16 - 1), self.tolerance - 1);
+        let signal = |symbol: f64| self.match_chance(0.0) - self.match_chance(symbol);
+        let middle = symbol + MARGIN;
+        let tells = signal(symbol.into()) >= 0.35 * signal((SYMBOLS - 1) as f64);
+        tells.then_some(Wanted { bin, low: middle - reach, high: middle + reach })
     }
 
     /// The same claim with `share` of the noise, for tests that must catch it.

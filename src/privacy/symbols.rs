@@ -75,7 +75,8 @@ impl SymbolMechanism {
         match self {
             Self::Response(_) => SymbolProbe::equal_to(occupied, is_stored),
             Self::Additive(noise) => {
-                let wanted = occupied.map(|(bin, symbol)| noise.wanted(bin, symbol)).collect();
+                let wanted =
+                    occupied.filter_map(|(bin, symbol)| noise.wanted(bin, symbol)).collect();
                 SymbolProbe { wanted, is_stored, size_class: 0 }
             }
             Self::Masked(_) => MaskedMinHash::probe(symbols, is_stored),

@@ -106,7 +106,7 @@ impl Blocks {
         let Bucket { first, reserved, later, .. } = &self.buckets[bucket as usize];
         // Adding a fixed number and cutting back is faster than a loop of unforeseen length.
         let end = visits.len() + *reserved as usize;
-        let added = (*reserved).max(1).next_multiple_of(32);
+        let added = (*reserved).max(1).next_multiple_of(16);
         visits.extend((*first..first + added).map(|block| Visit { block, centroid_key }));
         visits.truncate(end);
         visits.extend(later.iter().map(|&block| Visit { block, centroid_key }));

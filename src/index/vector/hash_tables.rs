@@ -15,9 +15,9 @@ use crate::kernel::{self, Floats, flat, flat_mut};
 use crate::model::{Classic, limits};
 use crate::sketch::standard_normal;
 
-const USUAL_TABLES: usize = 8;
-/// Hashes are added until buckets hold about this many records, which is three blocks.
-const RECORDS_PER_BUCKET: usize = 48;
+const USUAL_TABLES: usize = 12;
+/// Hashes are added until buckets hold about this many records, which is six blocks.
+const RECORDS_PER_BUCKET: usize = 96;
 /// A cell's usual width, in standard deviations of a projection.
 const USUAL_WIDTH: f32 = 2.5;
 /// Buckets are numbered in tiles of this many, each of one table.

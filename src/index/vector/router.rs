@@ -219,7 +219,9 @@ impl Router {
             }
             Self::Hashed(tables, _) => {
                 let remoteness = tables.remoteness(&query.values, &mut scratch.estimates);
-                for &bucket in scratch.selector.smallest(remoteness, probes) {
+                let buckets = scratch.selector.smallest(remoteness, probes);
+                buckets.iter().for_each(|&bucket| blocks.prefetch(bucket));
+                for &bucket in buckets {
                     blocks.visit(bucket, key_at_origin(query), visits);
                 }
             }
