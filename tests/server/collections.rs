@@ -15,7 +15,7 @@ fn creation_is_idempotent_and_settings_are_fixed() {
         collection.send("PUT", "", merged(plain.clone(), change)).problem(409, "settings_conflict");
     }
     let state = json!({"name": "a-Z_9", "count": 0, "index": {"state": "ready"}});
-    let defaults = json!({"metric": "cosine", "buckets": "learned"});
+    let defaults = json!({"metric": "cosine", "buckets": "learned", "sketched_by": "server"});
     assert_eq!(collection.get("").ok(), merged(merged(plain, defaults), state));
 }
 
@@ -92,6 +92,46 @@ fn bad_and_unused_settings_are_refused_by_name() {
         ("text", "none", json!({"shingle": {"unit": "line"}}), "shingle.unit"),
         ("fields", "none", json!({"fields": []}), "fields"),
         ("fields", "none", json!({"fields": ["a", "a"]}), "fields"),
+        ("vector", "none", json!({"tables": 4}), "tables"),
+        ("vector", "none", json!({"hashes": 4}), "hashes"),
+        ("vector", "none", json!({"buckets": "hyperplane", "width": 1}), "width"),
+        ("vector", "none", json!({"buckets": "hyperplane", "tables": 65}), "tables"),
+        ("vector", "none", json!({"buckets": "p_stable", "hashes": 0}), "hashes"),
+        ("vector", "none", json!({"buckets": "p_stable", "width": 0}), "width"),
+        ("set", "none", json!({"buckets": "hyperplane"}), "buckets"),
+        ("set", "none", json!({"key_custody": "owner"}), "key_custody"),
+        ("set", "none", json!({"sketched_by": "client", "keep": "exact"}), "keep"),
+        ("text", "none", json!({"sketched_by": "client", "keep_text": true}), "keep_text"),
+        ("vector", "randomized", json!({"metric": "l2"}), "metric"),
+        ("vector", "randomized", json!({"typical_size": 9}), "typical_size"),
+        ("set", "randomized", json!({"keep": "exact"}), "keep"),
+        ("vector", "randomized", json!({"privacy": {"theta": 1}}), "privacy.theta"),
+        ("vector", "randomized", json!({"privacy": {"block": 5}}), "privacy.block"),
+        ("vector", "randomized", json!({"privacy": {"block": 1}}), "privacy.block"),
+        ("vector", "encrypted", json!({"privacy": {"block": 2}}), "privacy.block"),
+        ("set", "randomized", json!({"privacy": {"block": 2}}), "privacy.block"),
+        ("set", "randomized", json!({"privacy": {"theta": -1}}), "privacy.theta"),
+        ("set", "randomized", json!({"privacy": {"epsilon": 1}}), "privacy.epsilon"),
+        ("set", "randomized", json!({"privacy": {"mechanism": "laplace"}}), "privacy.mechanism"),
+        ("set", "noise", json!({"privacy": {"theta": 1}}), "privacy.theta"),
+        ("set", "noise", json!({"privacy": {"tolerance": 32}}), "privacy.tolerance"),
+        ("set", "noise", json!({"privacy": {"delta": 0.001}}), "privacy.delta"),
+        ("set", "noise", json!({"privacy": {"mechanism": "hash"}}), "privacy.mechanism"),
+        ("vector", "noise", json!({"privacy": {"mechanism": "laplace"}}), "privacy.mechanism"),
+        ("vector", "noise", json!({"privacy": {"tolerance": 32}}), "privacy.tolerance"),
+        ("vector", "noise", json!({"privacy": {"width": 1}}), "privacy.width"),
+        (
+            "set",
+            "noise",
+            json!({"privacy": {"mechanism": "laplace", "delta": 0.01}}),
+            "privacy.delta",
+        ),
+        (
+            "vector",
+            "noise",
+            json!({"buckets": "learned", "privacy": {"mechanism": "hash"}}),
+            "buckets",
+        ),
     ] {
         server.collection("c").send("PUT", "", merged(settings(kind, mode), change)).invalid(field);
     }

@@ -171,3 +171,44 @@ fn the_limits_shown_are_the_ones_enforced() {
     wide.insert([largest.clone()]);
     assert!(wide.scroll(json!({})) == [largest]);
 }
+
+#[test]
+fn an_array_is_not_taken_for_an_object() {
+    let server = Server::new();
+    let collection = server.create("c", settings("set", "none"));
+    collection.insert([item("set", 1)]);
+    for route in ["/items", "/get", "/delete", "/scroll", "/query", "/query/batch"] {
+        for body in ["[]", r#"[["1"]]"#, r#"[["1"],null]"#] {
+            assert!(collection.post(route, body).invalid("").contains("must be an object"));
+        }
+    }
+    collection.send("PUT", "", r#"["set"]"#).invalid("");
+    assert_eq!(collection.count(), 1);
+}
+
+#[test]
+fn a_null_operand_or_a_huge_filter_deletes_nothing() {
+    let server = Server::new();
+    let collection = server.create("c", settings("set", "none"));
+    collection.insert([item("set", 1)]);
+    let delete = |filter: Value| collection.post("/delete", json!({"filter": filter}));
+    for operator in ["eq", "in", "gt", "gte", "lt", "lte", "exists"] {
+        delete(json!({"field": "n", operator: null})).invalid(&format!("filter.{operator}"));
+    }
+    delete(json!({"field": "n", "gte": 0, "lt": null})).invalid("filter.lt");
+    delete(json!({"field": "n", "in": vec![1; 10_001]})).invalid("filter.in");
+    delete(json!({"field": "n", "in": [1, "x".repeat(1 << 20)]})).invalid("filter");
+    collection.post("/delete", json!({"ids": vec![1; 10_001]})).invalid("ids");
+    assert_eq!(delete(json!({"field": "n", "in": vec![1; 10_000]})).ok()["deleted"], 1);
+}
+
+#[test]
+fn a_small_request_cannot_ask_for_too_many_huge_sketches() {
+    let server = Server::new();
+    let collection =
+        server.create("c", merged(settings("set", "noise"), json!({"typical_size": 16_384})));
+    let items = |count| Value::from_iter((0..count).map(|id| json!({"id": id, "set": ["a"]})));
+    let detail = collection.post("/items", json!({"items": items(257)})).invalid("items");
+    assert!(detail.contains("at most 256"), "{detail}");
+    assert_eq!(collection.post("/items", json!({"items": items(2)})).ok()["inserted"], 2);
+}

@@ -90,7 +90,7 @@ fn bad_filters_are_refused_by_name() {
         (nested(17), "filter"),
         (json!({"field": "n"}), "filter"),
         (json!({"eq": 1}), "filter"),
-        (json!({"field": "n", "eq": null}), "filter"),
+        (json!({"field": "n", "eq": null}), "filter.eq"),
         (json!({"field": "n", "eq": 1, "gt": 0}), "filter"),
         (json!({"field": "n", "gt": 1, "lt": "z"}), "filter"),
         (json!({"field": "", "eq": 1}), "filter.field"),

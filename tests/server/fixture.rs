@@ -9,26 +9,44 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Collection, Setup, content, ids, in_repository, is_switched_on, item, list, merged, scores,
-    settings,
+    Client, Collection, KINDS, MODES, OWNER_KEY, Server, Setup, client_settings, content, ids,
+    in_a_plane, in_repository, is_lossy, is_switched_on, item, list, merged, scores, settings,
 };
 
-/// The name, kind, mode and number of items written.
-const COLLECTIONS: [(&str, &str, &str, u64); 13] = [
-    ("vector-none", "vector", "none", 8),
-    ("vector-encrypted", "vector", "encrypted", 8),
-    ("vector-noise", "vector", "noise", 8),
-    ("vector-trained", "vector", "encrypted", 1100),
-    ("set-none", "set", "none", 8),
-    ("set-encrypted", "set", "encrypted", 8),
-    ("set-noise", "set", "noise", 8),
-    ("text-none", "text", "none", 8),
-    ("text-encrypted", "text", "encrypted", 8),
-    ("text-noise", "text", "noise", 8),
-    ("fields-none", "fields", "none", 8),
-    ("fields-encrypted", "fields", "encrypted", 8),
-    ("fields-noise", "fields", "noise", 8),
-];
+/// The name, kind, mode, further settings and number of items written.
+type Row = (String, &'static str, &'static str, Value, u64);
+
+fn collections() -> Vec<Row> {
+    let plain =
+        KINDS.into_iter().flat_map(|kind| MODES.map(|mode| (mode, kind, mode, json!({}), 8)));
+    let by = |mechanism| json!({"privacy": {"mechanism": mechanism}});
+    let special = [
+        ("trained", "vector", "encrypted", json!({}), 1100),
+        ("p-stable", "vector", "none", json!({"buckets": "p_stable", "tables": 4}), 1100),
+        ("blocks", "vector", "randomized", json!({"privacy": {"block": 4}}), 8),
+        ("hash", "vector", "noise", merged(by("hash"), json!({"privacy": {"width": 0.01}})), 8),
+        ("laplace", "set", "noise", by("laplace"), 8),
+        ("owner", "set", "encrypted", json!({"key_custody": "owner"}), 8),
+    ];
+    let row = |(name, kind, mode, more, count)| (format!("{kind}-{name}"), kind, mode, more, count);
+    plain.chain(special).map(row).collect()
+}
+
+/// The owner's key, and the secret of the client's sketches.
+const KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+
+fn client_for(server: &Server, settings: &Value) -> Client {
+    match settings["key_custody"].as_str() {
+        Some("owner") => server.with_header(OWNER_KEY, KEY),
+        _ => Client::clone(server),
+    }
+}
+
+fn sketched(server: &Server, secret: &str) -> Vec<Value> {
+    std::fs::write(server.setup.path("secret"), secret).unwrap();
+    let items = Vec::from_iter((0..8).map(|number| item("text", number)));
+    server.run("sketch sketched - --secret-file secret", &items).lines()
+}
 
 /// Written twice and deleted before a purge, so that only the ledger knows of it.
 const PURGED: u64 = 0;
@@ -52,8 +70,9 @@ fn tar(action: &str, archive: &Path, setup: &Setup) {
 
 fn write(archive: &Path) {
     let mut server = Setup::new().start();
-    for (name, kind, mode, count) in COLLECTIONS {
-        let collection = server.create(name, settings(kind, mode));
+    for (name, kind, mode, more, count) in collections() {
+        let settings = merged(settings(kind, mode), more);
+        let collection = client_for(&server, &settings).create(&name, settings);
         collection.insert([PURGED].into_iter().chain(0..count).map(|number| item(kind, number)));
         collection.delete([PURGED]);
         collection.purge();
@@ -63,6 +82,11 @@ fn write(archive: &Path) {
         let payload = &final_item(kind, AMENDED)["payload"];
         collection.send("PUT", &format!("/items/{AMENDED}/payload"), payload).ok();
     }
+    server.create("sketched", client_settings("text", "encrypted")).insert(sketched(&server, KEY));
+    let noisy = json!({"metric": "l2", "privacy": {"radius": 0.2}});
+    let denoised = server.create("denoised", merged(settings("vector", "noise"), noisy));
+    denoised.insert((0..1100).map(|id| json!({"id": id, "vector": in_a_plane(id)})));
+    denoised.wait_until_trained();
     server.stop();
     tar("-czf", archive, &server.setup);
 }
@@ -73,12 +97,12 @@ fn check_items(collection: &Collection, kind: &str, mode: &str, count: u64) {
         let answer = collection.query(json!({kind: item[kind], "k": 1, "with_payload": true}));
         assert_eq!(ids(&answer), [&item["id"]], "{}", collection.name);
         assert_eq!(answer["hits"][0]["payload"], item["payload"]);
-        assert!(scores(&answer)[0] > if mode == "noise" { 0.5 } else { 0.999 }, "{answer}");
+        assert!(scores(&answer)[0] > if is_lossy(mode) { 0.5 } else { 0.999 }, "{answer}");
         // A threshold takes sets through their stored signatures.
         let answer = collection.query(json!({kind: item[kind], "k": 1, "threshold": 0.5}));
         assert_eq!(ids(&answer), [&item["id"]], "{}", collection.name);
     }
-    if mode == "noise" {
+    if is_lossy(mode) {
         expected.iter_mut().for_each(|item| _ = item.as_object_mut().unwrap().remove(kind));
     }
     assert!(collection.scroll(json!({"limit": 1000})) == expected, "{}", collection.name);
@@ -97,6 +121,25 @@ fn check_ledger(collection: &Collection, kind: &str) {
     }
 }
 
+fn check_sketched(server: &Server) {
+    let collection = server.collection("sketched");
+    let foreign = json!({"items": sketched(server, &"77".repeat(32))});
+    collection.post("/items", foreign).problem(409, "fingerprint_mismatch");
+    for item in sketched(server, KEY) {
+        let answer = collection.query(json!({"sketch": item["sketch"], "threshold": 0.99}));
+        assert_eq!(ids(&answer), [&item["id"]]);
+    }
+}
+
+fn check_denoised(collection: &Collection) {
+    assert_eq!(collection.get("").ok()["index"], json!({"state": "ready", "denoised": true}));
+    for id in 0..6 {
+        let answer = collection.query(json!({"vector": in_a_plane(id), "k": 30}));
+        assert!(ids(&answer).contains(&id.to_string().as_str()), "{answer}");
+    }
+    assert_eq!(collection.metric("trainings_total"), 0.0);
+}
+
 #[test]
 fn format_1_opens_with_all_that_it_held() {
     let archive = in_repository("tests/fixtures/format-1.tar.gz");
@@ -107,13 +150,14 @@ fn format_1_opens_with_all_that_it_held() {
     tar("-xzf", &archive, &setup);
     // Its deletes are long overdue, and a purge would rewrite it before it was read.
     let server = setup.flag("--purge-after", u32::MAX.to_string()).start();
-    assert_eq!(list(&server.get("/v1/collections").ok()["collections"]).len(), COLLECTIONS.len());
-    for (name, kind, mode, count) in COLLECTIONS {
-        let collection = server.collection(name);
-        assert_eq!(
-            collection.send("PUT", "", settings(kind, mode)).ok()["index"]["state"],
-            "ready"
-        );
+    assert_eq!(
+        list(&server.get("/v1/collections").ok()["collections"]).len(),
+        collections().len() + 2
+    );
+    for (name, kind, mode, more, count) in collections() {
+        let settings = merged(settings(kind, mode), more);
+        let collection = client_for(&server, &settings).collection(&name);
+        assert_eq!(collection.send("PUT", "", settings).ok()["index"]["state"], "ready");
         check_items(&collection, kind, mode, count);
         assert_eq!(collection.metric("trainings_total"), 0.0);
         collection.purge();
@@ -122,4 +166,6 @@ fn format_1_opens_with_all_that_it_held() {
             check_ledger(&collection, kind);
         }
     }
+    check_sketched(&server);
+    check_denoised(&server.collection("denoised"));
 }

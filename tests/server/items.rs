@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{KINDS, MODES, Server, content, ids, item, merged, settings, vector_b64};
+use crate::support::{
+    KINDS, MODES, Server, content, ids, is_lossy, item, merged, settings, vector_b64,
+};
 
 #[test]
 fn an_item_lives_the_same_life_in_every_kind_and_mode() {
@@ -13,7 +15,7 @@ fn an_item_lives_the_same_life_in_every_kind_and_mode() {
     for (kind, mode) in KINDS.into_iter().flat_map(|kind| MODES.map(|mode| (kind, mode))) {
         let collection = server.create(&format!("{kind}-{mode}"), settings(kind, mode));
         let kept = |mut item: Value| {
-            item.as_object_mut().unwrap().retain(|field, _| mode != "noise" || field != kind);
+            item.as_object_mut().unwrap().retain(|field, _| !is_lossy(mode) || field != kind);
             item
         };
         let written = collection.insert((0..5).map(|number| item(kind, number)));
@@ -184,4 +186,27 @@ fn of_concurrent_writers_of_one_id_exactly_one_inserts_it() {
         [(); 4].map(|()| scope.spawn(write)).map(|writer| writer.join().unwrap()).iter().sum()
     });
     assert_eq!((inserted, collection.count()), (40, 40));
+}
+
+/// A purge that took the state's read lock twice hung when a writer came between the two. Purges
+/// with nothing to erase are quick, so they meet a writer there most often.
+#[test]
+fn purges_and_writes_at_once_all_finish() {
+    let server = Server::new();
+    for (kind, replaces, purges) in [("set", false, 3000), ("set", true, 10), ("vector", true, 10)]
+    {
+        let collection = server.create(&format!("{kind}-{replaces}"), settings(kind, "encrypted"));
+        collection.insert([item(kind, 0)]);
+        std::thread::scope(|scope| {
+            let purging = scope.spawn(|| (0..purges).for_each(|_| collection.purge()));
+            let mut next = 1;
+            while !purging.is_finished() && next < 5000 {
+                let numbers = [next].into_iter().chain(replaces.then_some(next / 2));
+                collection.insert(numbers.map(|number| item(kind, number)));
+                next += 1;
+            }
+            purging.join().unwrap();
+            assert_eq!(collection.count() as u64, next);
+        });
+    }
 }

@@ -2,19 +2,25 @@
 
 mod support;
 
+mod capture;
+mod classic;
+mod client_sketches;
 mod collections;
 mod commands;
 mod crash;
+mod custody;
 mod errors;
 mod filters;
 mod fixture;
 mod items;
+mod mechanisms;
 mod metrics;
 mod model;
 mod noise;
 mod recall;
 mod secrecy;
 mod set_queries;
+mod sketch_like;
 mod spec;
 mod start;
 mod vector_queries;

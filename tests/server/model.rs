@@ -173,7 +173,7 @@ fn run(settings: &Value, mut model: Model, operations: Vec<Operation>) {
     };
     let mut engine = Engine::open(&options).unwrap();
     let settings = serde_json::from_value(settings.clone()).unwrap();
-    engine.create(CollectionName::new("c").unwrap(), settings).unwrap();
+    engine.create(CollectionName::new("c").unwrap(), settings, None).unwrap();
     for operation in operations.into_iter().chain([Operation::Restart]) {
         let collection = engine.collection("c").unwrap();
         match operation {

@@ -99,9 +99,12 @@ fn metric<'a>(report: &'a Value, name: &str) -> &'a Value {
 fn the_report_states_each_modes_guarantee() {
     let server = Server::new();
     for kind in KINDS {
-        for (mode, guarantee) in
-            MODES.into_iter().zip(["none", "encryption_at_rest", "differential_privacy"])
-        {
+        for (mode, guarantee) in MODES.into_iter().zip([
+            "none",
+            "encryption_at_rest",
+            "encryption_at_rest",
+            "differential_privacy",
+        ]) {
             let collection = server.create(&format!("{kind}-{mode}"), settings(kind, mode));
             assert!(
                 metric(&collection.get("/leakage").ok(), "largest_bucket_share")["value"].is_null()

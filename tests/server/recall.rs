@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use crate::support::{Collection, Server, ids, merged, point, random, settings, vector_b64};
 
 const DIM: usize = 64;
-const ITEMS: usize = 10_000;
+pub const ITEMS: usize = 10_000;
 const QUERIES: usize = 200;
 /// The aim is 0.95. The margin is for the sample, and for the index's random rotation.
-const LOWEST_RECALL: f64 = 0.92;
+pub const LOWEST_RECALL: f64 = 0.92;
 
 /// Overlapping clusters, with lengths that vary so that the metrics disagree.
 fn clustered(count: usize) -> Vec<Vec<f32>> {
@@ -33,16 +33,16 @@ fn distance(metric: &str, a: &[f32], b: &[f32]) -> f32 {
     }
 }
 
-struct Trial {
-    collection: Collection,
-    queries: Vec<Vec<f32>>,
+pub struct Trial {
+    pub collection: Collection,
+    pub queries: Vec<Vec<f32>>,
     /// For each query, every item from the nearest to the farthest.
     rankings: Vec<Vec<usize>>,
 }
 
 impl Trial {
-    fn new(server: &Server, metric: &str, mode: &str) -> Self {
-        let shape = json!({"dim": DIM, "metric": metric});
+    pub fn new(server: &Server, metric: &str, mode: &str, more: Value) -> Self {
+        let shape = merged(json!({"dim": DIM, "metric": metric}), more);
         let collection = server.create("c", merged(settings("vector", mode), shape));
         let mut items = clustered(ITEMS + QUERIES);
         let queries = items.split_off(ITEMS);
@@ -58,13 +58,13 @@ impl Trial {
         Self { collection, rankings: queries.iter().map(rank).collect(), queries }
     }
 
-    fn answers(&self, options: &Value) -> Vec<Value> {
+    pub fn answers(&self, options: &Value) -> Vec<Value> {
         let query = |vector: &Vec<f32>| merged(json!({"vector": vector}), options.clone());
         self.collection.query_batch(self.queries.iter().map(query))
     }
 
     #[track_caller]
-    fn assert_recall(&self, options: Value, is_eligible: impl Fn(usize) -> bool, lowest: f64) {
+    pub fn assert_recall(&self, options: Value, is_eligible: impl Fn(usize) -> bool, lowest: f64) {
         let (mut found, mut wanted) = (0, 0);
         for (answer, ranking) in self.answers(&options).iter().zip(&self.rankings) {
             let truth = Vec::from_iter(ranking.iter().filter(|&&id| is_eligible(id)).take(10));
@@ -84,7 +84,7 @@ impl Trial {
 
 fn check(metric: &str, mode: &str) {
     let mut server = Server::new();
-    let trial = Trial::new(&server, metric, mode);
+    let trial = Trial::new(&server, metric, mode, json!({}));
     let collection = &trial.collection;
     collection.wait_until_trained();
     assert!(collection.metric("trainings_total") >= 1.0);

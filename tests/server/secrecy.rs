@@ -6,8 +6,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Collection, KINDS, Server, Setup, files_under, ids, item, merged, settings, vector_b64,
-    wait_for,
+    Collection, KINDS, Server, Setup, contains, files_under, ids, item, merged, settings,
+    vector_b64, wait_for,
 };
 
 const ID: &str = "alice@example.org";
@@ -31,8 +31,7 @@ fn marks() -> [(&'static str, Vec<u8>); 8] {
 }
 
 fn marks_in(bytes: &[u8]) -> BTreeSet<&'static str> {
-    let is_in = |mark: &[u8]| bytes.windows(mark.len()).any(|it| it[0] == mark[0] && it == mark);
-    marks().into_iter().filter(|(_, mark)| is_in(mark)).map(|(name, _)| name).collect()
+    marks().into_iter().filter(|(_, mark)| contains(bytes, mark)).map(|(name, _)| name).collect()
 }
 
 /// The marks in the name or content of any file that the server could have written, its log too.
@@ -117,7 +116,7 @@ fn marks_left(kind: &str, mode: &str) -> BTreeSet<&'static str> {
 #[test]
 fn a_private_collection_leaves_no_mark() {
     for kind in KINDS {
-        for mode in ["encrypted", "noise"] {
+        for mode in ["encrypted", "randomized", "noise"] {
             assert_eq!(marks_left(kind, mode), BTreeSet::new(), "{kind} in {mode}");
         }
     }

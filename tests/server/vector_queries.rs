@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    KINDS, MODES, Server, content, ids, item, merged, scores, settings, vector_b64,
+    KINDS, MODES, Server, content, ids, is_lossy, item, merged, scores, settings, vector_b64,
 };
 
 #[test]
@@ -37,7 +37,7 @@ fn the_shared_options_work_in_every_kind_and_mode() {
         println!("{kind} in {mode}");
         let collection = server.create(&format!("{kind}-{mode}"), settings(kind, mode));
         let like = |options| merged(content(kind, 7), options);
-        let empty = json!({"hits": [], "estimated": mode == "noise", "truncated": false});
+        let empty = json!({"hits": [], "estimated": is_lossy(mode), "truncated": false});
         assert_eq!(collection.query(like(json!({}))), empty);
 
         // Twelve copies, more than the default k, among unrelated items.
@@ -45,7 +45,7 @@ fn the_shared_options_work_in_every_kind_and_mode() {
         collection.insert((100..150).map(|number| item(kind, number)).chain((0..12).map(copy)));
         let found = |query| {
             let answer = collection.query(query);
-            assert_eq!(answer["estimated"], mode == "noise");
+            assert_eq!(answer["estimated"], is_lossy(mode));
             assert!(scores(&answer).is_sorted_by(|a, b| a >= b), "{answer}");
             let mut numbers = Vec::from_iter(ids(&answer).iter().map(|id| id.parse().unwrap()));
             numbers.sort_unstable();

@@ -26,6 +26,11 @@ impl Client {
         *self.address.lock().unwrap() = address;
     }
 
+    #[track_caller]
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address().expect("the server is running"))
+    }
+
     pub fn address(&self) -> Option<String> {
         self.address.lock().unwrap().clone()
     }

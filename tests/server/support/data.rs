@@ -7,9 +7,13 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 pub const KINDS: [&str; 4] = ["vector", "set", "text", "fields"];
-pub const MODES: [&str; 3] = ["none", "encrypted", "noise"];
+pub const MODES: [&str; 4] = ["none", "encrypted", "randomized", "noise"];
 
 const DIM: usize = 16;
+
+pub fn is_lossy(mode: &str) -> bool {
+    ["randomized", "noise"].contains(&mode)
+}
 
 pub fn random(seed: u64) -> ChaCha8Rng {
     ChaCha8Rng::seed_from_u64(seed)
@@ -44,6 +48,10 @@ pub fn settings(kind: &str, mode: &str) -> Value {
     merged(shape, json!({"kind": kind, "privacy": merged(privacy, json!({"mode": mode}))}))
 }
 
+pub fn client_settings(kind: &str, mode: &str) -> Value {
+    merged(settings(kind, mode), json!({"sketched_by": "client"}))
+}
+
 /// Coordinates from -1 to 1 in steps of 1/64, which JSON, f32 and f64 all hold exactly.
 pub fn point(random: &mut impl Rng, dim: usize) -> Vec<f32> {
     (0..dim).map(|_| (random.next_u32() % 129) as f32 / 64.0 - 1.0).collect()
@@ -68,6 +76,12 @@ pub fn content(kind: &str, seed: u64) -> Value {
 /// The item with that number as its id, as the seed of its content, and as `n` in its payload.
 pub fn item(kind: &str, number: u64) -> Value {
     merged(content(kind, number), json!({"id": number.to_string(), "payload": {"n": number}}))
+}
+
+/// A vector of the usual length that lies in one plane with all the others.
+pub fn in_a_plane(seed: u64) -> Vec<f32> {
+    let (axes, weights) = (point(&mut random(u64::MAX), 2 * DIM), point(&mut random(seed), 2));
+    axes.chunks(2).map(|axis| 4.0 * (axis[0] * weights[0] + axis[1] * weights[1])).collect()
 }
 
 pub fn vector_b64(values: &[f32]) -> String {

@@ -1,6 +1,7 @@
 //! What the tests share: a server to run, a client for it, and generated data.
 
 mod client;
+mod command;
 mod data;
 mod server;
 
@@ -8,7 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Collection, ids, list, scores};
-pub use data::{KINDS, MODES, content, item, merged, point, random, settings, vector_b64};
+pub use data::{
+    KINDS, MODES, client_settings, content, in_a_plane, is_lossy, item, merged, point, random,
+    settings, vector_b64,
+};
 pub use server::{Server, Setup};
 
 /// Only a hang takes this long, even on a busy machine.
@@ -31,8 +35,14 @@ pub fn is_switched_on(variable: &str) -> bool {
     std::env::var(variable).is_ok_and(|value| value == "1")
 }
 
+pub const OWNER_KEY: &str = "Nearveil-Collection-Key";
+
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn contains(bytes: &[u8], mark: &[u8]) -> bool {
+    bytes.windows(mark.len()).any(|it| it[0] == mark[0] && it == mark)
 }
 
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
