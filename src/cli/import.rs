@@ -5,7 +5,7 @@ use super::lines;
 use super::places::Remote;
 use super::secret::ask_settings;
 use crate::api::{self, NewItem};
-use crate::model::Content;
+use crate::privacy::is_record_sketch;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,16 +25,11 @@ pub fn run(Arguments { remote, file, if_exists }: &Arguments) -> Outcome {
     let outcome = lines::in_batches(file, 500, |batch| {
         for line in batch {
             let item = api::parse::<NewItem>(line.text.as_bytes()).map_err(|it| line.blame(it))?;
-            // The server would refuse a raw record too, but only once it had seen it.
+            // The server would refuse it too, but only once it had seen it.
             if takes_sketches
-                && !matches!(
-                    item.into_record().map_err(|it| line.blame(it))?.content,
-                    Content::Sketch(_)
-                )
+                && !is_record_sketch(&item.into_record().map_err(|it| line.blame(it))?.content)
             {
-                return Err(
-                    line.blame("not sent: this collection takes only what `nearveil sketch` makes")
-                );
+                return Err(line.blame("not sent: this collection takes only what `nearveil sketch` makes, without --queries"));
             }
         }
         let items = Vec::from_iter(batch.iter().map(|line| line.text.as_str())).join(",");

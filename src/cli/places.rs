@@ -51,7 +51,7 @@ pub fn read_api_key(path: &Path) -> Result<Zeroizing<String>, String> {
 #[derive(clap::Args)]
 pub struct Remote {
     /// The collection's name
-    collection: String,
+    pub collection: String,
     /// The server's address
     #[arg(long, env = "NEARVEIL_URL", default_value = "http://127.0.0.1:7420")]
     url: String,

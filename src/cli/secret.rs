@@ -34,15 +34,45 @@ impl Secret {
             Some(path) => {
                 read_settings(path).map_err(|error| format!("{}: {error}", path.display()))?
             }
-            None => ask_settings(remote).inspect(|settings| {
-                eprintln!(
-                    "the server says to sketch under {}",
-                    serde_json::json!(settings.spec().privacy)
-                );
-            })?,
+            None => pinned(ask_settings(remote)?, path, &remote.collection)?,
         };
         Ok(Some(ClientSketcher::new(&settings, &secret)?))
     }
+}
+
+/// Trusts the server's settings the first time, and notes them beside the secret. A server that
+/// could change them later could ask for sketches with no noise.
+fn pinned(settings: Settings, secret: &Path, collection: &str) -> Result<Settings, Failure> {
+    let mut path = secret.as_os_str().to_owned();
+    path.push(format!(".{collection}.json"));
+    let path = Path::new(&path);
+    let known = path.exists().then(|| read_settings(path)).transpose();
+    match known.map_err(|error| format!("{}: {error}", path.display()))? {
+        Some(known) if known.sketch_description() == settings.sketch_description() => {}
+        Some(_) => {
+            let advice = "if you recreated the collection, delete that file";
+            return Err(format!(
+                "the server's settings differ from those in {}; {advice}",
+                path.display()
+            )
+            .into());
+        }
+        None if settings.is_sketched_by_client() => {
+            let text = serde_json::to_string(&settings)?;
+            std::fs::write(path, &text).map_err(|error| {
+                format!(
+                    "cannot note the settings in {}: {error}; pass them with --settings",
+                    path.display()
+                )
+            })?;
+            eprintln!(
+                "sketching under the server's settings, now noted in {}: {text}",
+                path.display()
+            );
+        }
+        None => {}
+    }
+    Ok(settings)
 }
 
 fn read_settings(path: &Path) -> Result<Settings, Failure> {

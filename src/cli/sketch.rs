@@ -9,7 +9,7 @@ use super::places::Remote;
 use super::secret::Secret;
 use super::{Failure, Outcome};
 use crate::api::{self, NewItem};
-use crate::model::Record;
+use crate::model::{Mode, Record};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,6 +30,11 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Outcome {
     let sketcher = arguments.secret.sketcher(&arguments.remote)?;
     let sketcher = sketcher.ok_or("pass --secret-file FILE; `nearveil keygen FILE` writes one")?;
+    if sketcher.mode() == Mode::Noise && !arguments.queries {
+        eprintln!(
+            "keep this output, and import it again to retry: sketching a record twice spends its epsilon twice"
+        );
+    }
     let left_out = AtomicUsize::new(0);
     let sketch = |line: &Line| -> Result<String, Failure> {
         let Record { id, content, payload } =

@@ -1,6 +1,6 @@
 //! The set of collections, and the engine's start and stop.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
@@ -61,6 +61,11 @@ impl Engine {
         // Every key and format is checked before anything on the disk changes.
         let found = data_dir.collections().map_err(unusable)?.into_iter().map(LockedManifest::read);
         let found = found.collect::<std::result::Result<Vec<_>, _>>()?;
+        let mut names = BTreeSet::new();
+        if let Some(second) = found.iter().find(|it| !names.insert(&it.name)) {
+            let error = Error::damaged("another folder holds a collection of the same name");
+            return Err(OpenError::Collection(second.folder.path().into(), error));
+        }
         let (locked, found): (Vec<_>, Vec<_>) =
             found.into_iter().partition(|it| it.settings.has_owner_key());
         let found = found.into_iter().map(|it| Ok((master.unlock(&it)?, it.folder)));
@@ -100,10 +105,8 @@ impl Engine {
             collection.state.write().garbage.since.get_or_insert(upkeep::now());
         }
         collection.recover()?;
-        match self.collections.write().insert(collection.name().as_str().into(), collection) {
-            Some(_) => Err(Error::damaged("another folder holds a collection of the same name")),
-            None => Ok(()),
-        }
+        self.collections.write().insert(collection.name().as_str().into(), collection);
+        Ok(())
     }
 
     pub(super) fn assemble(
@@ -137,6 +140,8 @@ impl Engine {
             key,
         ) {
             (Some(_), None) => Err(Error::Locked),
+            // Its sender would take this collection for one that the key protects.
+            (None, Some(_)) => Err(Error::WrongOwnerKey),
             (Some(owners), Some(key)) if !owners.is_same_as(key) => Err(Error::WrongOwnerKey),
             _ => Ok(collection),
         }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::manifest::Manifest;
+use super::plan::Change;
 use super::{Collection, Engine, Error, Result};
 use crate::crypto::Key;
-use crate::model::{CollectionName, Invalid, Mode, Settings, SettingsSpec, limits};
+use crate::model::{CollectionName, IfExists, Invalid, Mode, Settings, SettingsSpec, limits};
 use crate::privacy::Guard;
 use crate::store::MemoryStore;
 
@@ -42,7 +43,7 @@ impl Engine {
         if let Some(outcome) = existing(self.unlock(name.as_str(), owner_key)) {
             return outcome;
         }
-        let hash_key = self.shared_hash_key(&settings, owner_key)?;
+        let model = self.checked_model(&settings, owner_key)?;
         let wrapping = self.wrapping_key(&settings, owner_key)?;
 
         let _changing = self.changing.lock();
@@ -54,7 +55,9 @@ impl Engine {
             return Err(Error::TooManyCollections);
         }
         let mut manifest = Manifest::new(name, settings, wrapping);
-        manifest.keys.hash = hash_key.unwrap_or(manifest.keys.hash);
+        if let Some(model) = &model {
+            manifest.keys.hash = model.manifest.keys.hash.clone();
+        }
         let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
         let store = match &self.data_dir {
             Some(data_dir) => data_dir.create(manifest.id, &manifest.to_bytes())?,
@@ -62,19 +65,28 @@ impl Engine {
         };
         let collection = self.assemble(manifest, guard, store)?;
         self.collections.write().insert(collection.name().as_str().into(), collection.clone());
+        // Client sketches are alike only if they were made with one secret.
+        let fingerprint = model.and_then(|model| model.peek(|state| state.fingerprint));
+        collection.submit(Change::Upsert(Vec::new(), IfExists::Replace, fingerprint))?;
         Ok((collection, true))
     }
 
     /// The collection that `sketch_like` names.
     fn model(&self, name: &str, owner_key: Option<&Key>) -> Result<Arc<Collection>> {
+        let needs_no_key = self.collection(name).is_ok();
         self.unlock(name, owner_key).map_err(|error| match error {
+            Error::WrongOwnerKey if needs_no_key => Error::NotAlike,
             Error::NoSuchCollection => Invalid::new("sketch_like", "names no collection").into(),
             Error::Locked => Error::NotAlike,
             error => error,
         })
     }
 
-    fn shared_hash_key(&self, settings: &Settings, owner_key: Option<&Key>) -> Result<Option<Key>> {
+    fn checked_model(
+        &self,
+        settings: &Settings,
+        owner_key: Option<&Key>,
+    ) -> Result<Option<Arc<Collection>>> {
         let Some(name) = &settings.spec().sketch_like else { return Ok(None) };
         // A weaker mode or custody would expose the hash key that protects the other collection.
         let traits = |it: &Settings| {
@@ -84,7 +96,7 @@ impl Engine {
         if traits(model.settings()) != traits(settings) {
             return Err(Error::NotAlike);
         }
-        Ok(Some(model.manifest.keys.hash.clone()))
+        Ok(Some(model))
     }
 
     fn wrapping_key(&self, settings: &Settings, owner_key: Option<&Key>) -> Result<Option<Key>> {

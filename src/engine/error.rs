@@ -27,13 +27,12 @@ pub enum Error {
     NotAlike,
     /// In a batch, the sketch is named by its list and its place there.
     #[error(
-        "the sketch was made with another secret, or for other settings, than this collection's; \
-         nothing was stored"
+        "the sketch was made with another secret, or for other settings, than this collection's"
     )]
     OtherFingerprint(Option<(&'static str, usize)>),
     #[error("this collection's owner holds its key; send it in the Nearveil-Collection-Key header")]
     Locked,
-    #[error("that is not this collection's key")]
+    #[error("that is not this collection's key, or its key_custody is not \"owner\"")]
     WrongOwnerKey,
     #[error("there are already {} collections; drop one first", limits::COLLECTIONS)]
     TooManyCollections,

@@ -102,7 +102,7 @@ impl Collection {
         Ok(self.state.read().log.store.check_room(bytes as u64)?)
     }
 
-    fn submit(&self, change: Change) -> Result<Written> {
+    pub(super) fn submit(&self, change: Change) -> Result<Written> {
         let (sender, outcome) = mpsc::channel();
         self.queue.lock().push((change, sender));
         let writer = self.writer.lock();

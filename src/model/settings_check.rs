@@ -172,7 +172,10 @@ fn set_neighbours(spec: &mut SettingsSpec) -> Result<Neighbours, Invalid> {
     };
     let protect =
         Invalid::unless_in("privacy.protect", *spec.privacy.protect.get_or_insert(1), 1..=10_000)?;
-    Ok(Neighbours::Sets { protect, typical_size: typical_size(spec)?, additive })
+    // Nine bits a bin make the index's first tile large.
+    let most = if additive.is_some() { 1024 } else { u32::MAX };
+    let typical_size = Invalid::unless_in("typical_size", typical_size(spec)?, 1..=most)?;
+    Ok(Neighbours::Sets { protect, typical_size, additive })
 }
 
 fn noise(spec: &mut SettingsSpec) -> Result<Noise, Invalid> {

@@ -6,7 +6,7 @@ use super::SymbolSketch;
 use super::pipeline::{Pipeline, Role, Sketched};
 use crate::crypto::Key;
 use crate::kernel::minhash::Signature;
-use crate::model::{Content, Invalid, Settings};
+use crate::model::{Content, Invalid, Mode, Settings};
 use crate::sketch::{Elements, SetSketch};
 
 const VERSION: u8 = 1;
@@ -50,7 +50,7 @@ fn role_byte(is_lossy: bool, role: Role) -> u8 {
 /// ```
 pub struct ClientSketcher {
     pipeline: Pipeline,
-    is_lossy: bool,
+    mode: Mode,
     fingerprint: Fingerprint,
 }
 
@@ -66,9 +66,13 @@ impl ClientSketcher {
         let check = first_eight(*key.derive("nearveil 1 fingerprint").expose());
         Ok(Self {
             pipeline: Pipeline::new(settings, &key)?,
-            is_lossy: settings.mode().is_lossy(),
+            mode: settings.mode(),
             fingerprint: Fingerprint([settings_hash(settings), check]),
         })
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
     }
 
     /// The bytes of an item's `sketch`. In noise mode every call is a release: save the result,
@@ -83,7 +87,7 @@ impl ClientSketcher {
     }
 
     fn sketch(&self, content: &Content, role: Role) -> Result<Vec<u8>, Invalid> {
-        let start = [VERSION, role_byte(self.is_lossy, role)];
+        let start = [VERSION, role_byte(self.mode.is_lossy(), role)];
         let with = |body: &[u8]| [&start, self.fingerprint.0.as_flattened(), body].concat();
         Ok(match self.pipeline.sketch(content, role)? {
             Sketched::Vector(values) => with(cast_slice(&values)),
@@ -91,6 +95,11 @@ impl ClientSketcher {
             Sketched::Symbols(sketch) => with(&sketch.packed()),
         })
     }
+}
+
+/// Whether `content` is a client sketch with the protection that a stored record needs.
+pub fn is_record_sketch(content: &Content) -> bool {
+    parts(content).is_ok_and(|(role, ..)| role != FOR_QUERY)
 }
 
 /// Reads client sketches on the server.

@@ -25,7 +25,7 @@ mod vectors;
 mod zcdp;
 
 pub use additive::AdditiveNoise;
-pub use client::{ClientSketcher, Fingerprint};
+pub use client::{ClientSketcher, Fingerprint, is_record_sketch};
 pub use entry::{Entry, Version};
 pub use gaussian::GaussianMechanism;
 pub use guard::{Guard, Mechanism, Provenance};

@@ -26,6 +26,8 @@ pub struct Denoiser {
     usual_share: f32,
     /// The others, each with how much more of it is kept.
     directions: Vec<(Vec<f32>, f32)>,
+    /// The greatest squared length that the noise plausibly has.
+    most_noise: f64,
 }
 
 impl Denoiser {
@@ -59,6 +61,7 @@ impl Denoiser {
         (remaining_error(&signals) <= WORTHWHILE).then(|| Self {
             mean: mean.as_slice().into(),
             usual_share: share(usual),
+            most_noise: noise.energy() * (1.0 + 6.0 / (noise.dim() as f64).sqrt()),
             directions: order.iter().zip(&signals).take(strong).map(direction).collect(),
         })
     }
@@ -85,6 +88,14 @@ impl Denoiser {
                 }
             },
         );
+        // What is taken from a record unlike the sample is more than noise, so most goes back.
+        let taken: f64 = stored.iter().zip(&out).map(|(a, b)| f64::from(a - b).powi(2)).sum();
+        if taken > self.most_noise {
+            let share = (self.most_noise / taken) as f32;
+            out.iter_mut()
+                .zip(stored)
+                .for_each(|(out, stored)| *out = stored + share * (*out - stored));
+        }
         out
     }
 }

@@ -54,8 +54,17 @@ pub async fn describe(Named(collection): Named) -> Reply {
 #[utoipa::path(delete, path = "/v1/collections/{collection}", tag = "collections",
     operation_id = "drop_collection", params(CollectionPath),
     responses((status = 200, description = "How many items it held.", body = DropReply)))]
-pub async fn remove(Loaded(engine): Loaded, Segment(name): Segment<0>) -> Reply {
-    blocking(move || json(&DropReply { deleted: engine.drop_collection(&name)? })).await
+pub async fn remove(
+    Loaded(engine): Loaded,
+    Segment(name): Segment<0>,
+    OwnerKey(key): OwnerKey,
+) -> Reply {
+    blocking(move || {
+        // A key is not needed, but a wrong one means that another collection was meant.
+        key.map(|key| engine.unlock(&name, Some(&key))).transpose()?;
+        json(&DropReply { deleted: engine.drop_collection(&name)? })
+    })
+    .await
 }
 
 /// Erase deleted items from the disk
