@@ -28,6 +28,8 @@ pub mod api;
 
 pub mod engine;
 
+pub mod audit;
+
 mod index;
 pub mod leakage;
 pub mod store;

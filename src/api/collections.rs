@@ -143,6 +143,10 @@ struct Limits {
     filter_conditions: usize,
     filter_fields: usize,
     collections: usize,
+    tables: usize,
+    hashes: usize,
+    live_jobs: usize,
+    kept_jobs: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -176,6 +180,10 @@ impl Default for ServerInfo {
                 filter_conditions: limits::FILTER_CONDITIONS,
                 filter_fields: limits::FILTER_FIELDS,
                 collections: limits::COLLECTIONS,
+                tables: limits::TABLES,
+                hashes: limits::HASHES,
+                live_jobs: limits::LIVE_JOBS,
+                kept_jobs: limits::KEPT_JOBS,
             },
         }
     }

@@ -3,6 +3,7 @@
 //! Requests borrow from the body where they can. Objects are flat, with optional fields and string
 //! enums, because SDK generators choke on untagged unions.
 
+mod audits;
 mod collections;
 mod content;
 mod filter;
@@ -12,6 +13,7 @@ mod list;
 mod queries;
 mod text;
 
+pub use audits::{AuditRequest, SampleItem, TuneRequest, tunable};
 pub use collections::{CollectionInfo, CollectionList, ServerInfo};
 pub use content::encode_sketch;
 pub use items::{

@@ -10,6 +10,7 @@ use crate::client::ClientError;
 
 const BATCH_BYTES: usize = 4 << 20;
 
+#[derive(Clone)]
 pub struct Line {
     number: usize,
     pub text: String,

@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod audit;
 mod demo;
 mod import;
 mod keygen;
@@ -33,6 +34,8 @@ enum Command {
     Query(query::Arguments),
     /// Sketch items on this machine, so that the server sees neither them nor the secret
     Sketch(sketch::Arguments),
+    /// Measure what a setting leaks on a file of records, or choose one. Needs no server
+    Audit(audit::Arguments),
     /// Search a sample in each privacy mode on a temporary server, and show what each leaks
     Demo,
 }
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Import(arguments) => import::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Sketch(arguments) => sketch::run(&arguments),
+        Command::Audit(arguments) => audit::run(&arguments),
         Command::Demo => demo::run(),
     };
     match outcome {

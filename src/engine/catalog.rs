@@ -10,6 +10,8 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
+use super::audits::published_key;
+use super::jobs::Jobs;
 use super::log::Log;
 use super::manifest::{LockedManifest, Manifest};
 use super::master_key::MasterKey;
@@ -41,6 +43,7 @@ pub struct Engine {
     /// Held while a collection is created, unlocked or dropped.
     pub(super) changing: Mutex<()>,
     pub(super) master: MasterKey,
+    pub(super) jobs: Jobs,
     wake: mpsc::SyncSender<Signal>,
     upkeep: Option<JoinHandle<()>>,
     /// `None` in memory. Last, so that its lock is released after the stores have closed.
@@ -89,6 +92,7 @@ impl Engine {
         Self {
             collections,
             locked: RwLock::default(),
+            jobs: Jobs::default(),
             changing: Mutex::new(()),
             master,
             wake,
@@ -121,6 +125,10 @@ impl Engine {
         Ok(Arc::new(Collection::new(manifest, guard, state, activity, shares_device)))
     }
 
+    fn loaded(&self, name: &str) -> Option<Arc<Collection>> {
+        self.collections.read().get(name).filter(|_| name != CollectionName::ARCHIVE).cloned()
+    }
+
     /// A collection whose owner holds no key.
     pub fn collection(&self, name: &str) -> Result<Arc<Collection>> {
         self.collection_with(name, None)
@@ -129,7 +137,7 @@ impl Engine {
     /// A collection that is loaded. One in its owner's custody needs the key, every time.
     pub fn collection_with(&self, name: &str, key: Option<&Key>) -> Result<Arc<Collection>> {
         // An unlock lists a collection as loaded before it stops listing it as locked.
-        let loaded = || self.collections.read().get(name).cloned();
+        let loaded = || self.loaded(name);
         let collection = match loaded() {
             Some(collection) => collection,
             None if self.locked.read().contains_key(name) => return Err(Error::Locked),
@@ -162,6 +170,12 @@ impl Engine {
 
     /// Those that are loaded, in order of name.
     pub fn collections(&self) -> Vec<Arc<Collection>> {
+        let mut collections = self.with_archive();
+        collections.retain(|it| it.name().as_str() != CollectionName::ARCHIVE);
+        collections
+    }
+
+    fn with_archive(&self) -> Vec<Arc<Collection>> {
         self.collections.read().values().cloned().collect()
     }
 
@@ -174,25 +188,26 @@ impl Engine {
     /// may be lost. Returns how many items there were, if it was not locked.
     pub fn drop_collection(&self, name: &str) -> Result<Option<usize>> {
         let _changing = self.changing.lock();
-        let locked = self.locked.read().get(name).map(|it| it.folder.clone());
-        if let Some(folder) = locked {
-            folder.erase()?;
+        let locked = self.locked.read().get(name).cloned();
+        if let Some(locked) = locked {
+            locked.folder.erase()?;
             self.locked.write().remove(name);
-            return Ok(None);
+            return self.unfile(&published_key(locked.id)).and(Ok(None));
         }
-        let collection =
-            self.collections.read().get(name).cloned().ok_or(Error::NoSuchCollection)?;
+        let collection = self.loaded(name).ok_or(Error::NoSuchCollection)?;
         collection.is_closing.store(true, Ordering::Relaxed);
         let (_rebuilding, _writer) = (collection.rebuilding.lock(), collection.writer.lock());
         let store = collection.state.read().log.store.clone();
         store.erase_collection()?;
         self.collections.write().remove(name);
+        self.unfile(&published_key(collection.manifest.id))?;
         Ok(Some(collection.count()))
     }
 
     /// Makes long work give up, so that a shutdown need not wait for it.
     pub fn begin_shutdown(&self) {
-        for collection in self.collections() {
+        self.jobs.stop_all();
+        for collection in self.with_archive() {
             collection.is_closing.store(true, Ordering::Relaxed);
         }
     }
@@ -205,7 +220,7 @@ impl Drop for Engine {
         let _ = self.wake.send(Signal::Stop);
         let _ = self.upkeep.take().map(JoinHandle::join);
         // A caller may still hold a collection, and must not write once the folder is unlocked.
-        for collection in self.collections() {
+        for collection in self.with_archive() {
             let (_rebuilding, _writer) = (collection.rebuilding.lock(), collection.writer.lock());
             if let Err(error) = collection.state.read().log.store.close() {
                 tracing::error!(collection = collection.name().as_str(), "cannot close: {error}");

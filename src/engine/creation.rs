@@ -51,13 +51,34 @@ impl Engine {
             return outcome;
         }
         let locked = self.locked.read().len();
-        if locked + self.collections.read().len() >= limits::COLLECTIONS {
+        if locked + self.collections().len() >= limits::COLLECTIONS {
             return Err(Error::TooManyCollections);
         }
         let mut manifest = Manifest::new(name, settings, wrapping);
         if let Some(model) = &model {
             manifest.keys.hash = model.manifest.keys.hash.clone();
         }
+        let collection = self.establish(manifest)?;
+        // Client sketches are alike only if they were made with one secret.
+        let fingerprint = model.and_then(|model| model.peek(|state| state.fingerprint));
+        collection.submit(Change::Upsert(Vec::new(), IfExists::Replace, fingerprint))?;
+        Ok((collection, true))
+    }
+
+    pub(super) fn create_archive(&self) -> Result<Arc<Collection>> {
+        let _changing = self.changing.lock();
+        if let Some(archive) = self.collections.read().get(CollectionName::ARCHIVE) {
+            return Ok(archive.clone());
+        }
+        let settings = r#"{"kind": "set", "privacy": {"mode": "encrypted"}}"#;
+        let settings = serde_json::from_str(settings).expect("they are valid");
+        let name = CollectionName::from_storage(CollectionName::ARCHIVE).expect("it may be stored");
+        let wrapping = self.wrapping_key(&settings, None)?;
+        self.establish(Manifest::new(name, settings, wrapping))
+    }
+
+    /// The caller holds `changing`.
+    fn establish(&self, manifest: Manifest) -> Result<Arc<Collection>> {
         let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
         let store = match &self.data_dir {
             Some(data_dir) => data_dir.create(manifest.id, &manifest.to_bytes())?,
@@ -65,10 +86,7 @@ impl Engine {
         };
         let collection = self.assemble(manifest, guard, store)?;
         self.collections.write().insert(collection.name().as_str().into(), collection.clone());
-        // Client sketches are alike only if they were made with one secret.
-        let fingerprint = model.and_then(|model| model.peek(|state| state.fingerprint));
-        collection.submit(Change::Upsert(Vec::new(), IfExists::Replace, fingerprint))?;
-        Ok((collection, true))
+        Ok(collection)
     }
 
     /// The collection that `sketch_like` names.

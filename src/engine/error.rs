@@ -34,6 +34,12 @@ pub enum Error {
     Locked,
     #[error("that is not this collection's key, or its key_custody is not \"owner\"")]
     WrongOwnerKey,
+    #[error("there is no such job; only the newest {} are kept", limits::KEPT_JOBS)]
+    NoSuchJob,
+    #[error("{} jobs are running or waiting; try again when one has ended", limits::LIVE_JOBS)]
+    TooManyJobs,
+    #[error("the collection that publish_to names has other settings than those to audit")]
+    AuditOfOtherSettings,
     #[error("there are already {} collections; drop one first", limits::COLLECTIONS)]
     TooManyCollections,
     /// The item is named by its place in the batch.

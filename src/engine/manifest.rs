@@ -40,7 +40,7 @@ impl Stored<'_> {
 #[derive(Clone)]
 pub struct LockedManifest {
     pub folder: CollectionFolder,
-    id: CollectionId,
+    pub id: CollectionId,
     pub name: CollectionName,
     pub settings: Settings,
     context: Vec<u8>,
@@ -62,7 +62,7 @@ impl LockedManifest {
             Some(Self {
                 folder: folder.clone(),
                 id: CollectionId(hex::FromHex::from_hex(stored.id).ok()?),
-                name: CollectionName::new(stored.name).ok()?,
+                name: CollectionName::from_storage(stored.name)?,
                 settings: serde_json::from_str(stored.settings.get()).ok()?,
                 context: stored.context(),
                 copies: stored

@@ -1,11 +1,14 @@
 //! Collections: their catalog, write path, search and upkeep. It is synchronous and knows nothing
 //! of HTTP, so it also serves as a library.
 
+mod archive;
+mod audits;
 mod catalog;
 mod collection;
 mod creation;
 mod error;
 mod items;
+mod jobs;
 mod key_rotation;
 mod log;
 mod manifest;
@@ -22,6 +25,7 @@ mod write;
 pub use catalog::{Engine, Options};
 pub use collection::{Collection, Statistics};
 pub use error::{Error, OpenError};
+pub use jobs::{Job, JobState};
 pub use key_rotation::rotate_master_key;
 pub use manifest::FORMAT;
 pub use master_key::MasterKeyFile;

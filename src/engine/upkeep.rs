@@ -70,12 +70,7 @@ pub fn run(
     purge_deadline: Duration,
     signals: mpsc::Receiver<Signal>,
 ) {
-    // Its own pool, at low priority, so that training never stands in a query's way.
-    let pool = rayon::ThreadPoolBuilder::new()
-        .thread_name(|number| format!("upkeep-{number}"))
-        .start_handler(|_| lower_priority())
-        .build()
-        .expect("threads can be started");
+    let pool = background_pool("upkeep");
     let mut failed_at: HashMap<String, Instant> = HashMap::new();
     let mut pause = Duration::ZERO;
     loop {
@@ -101,6 +96,15 @@ pub fn run(
             }
         }
     }
+}
+
+/// Threads of low priority, so that long work never stands in a query's way.
+pub fn background_pool(name: &'static str) -> rayon::ThreadPool {
+    rayon::ThreadPoolBuilder::new()
+        .thread_name(move |number| format!("{name}-{number}"))
+        .start_handler(|_| lower_priority())
+        .build()
+        .expect("threads can be started")
 }
 
 /// On Linux a nice value belongs to the thread; elsewhere it would slow the whole process.

@@ -17,7 +17,7 @@ pub use bitset::Bitset;
 pub use filter::{Column, FieldValues, FilterIndex};
 pub use scope::Scope;
 pub use set::LookupKind;
-pub use vector::Checkpoint;
+pub use vector::{Checkpoint, Denoiser};
 
 use self::set::SetIndex;
 use self::symbols::SymbolIndex;

@@ -20,8 +20,7 @@ pub fn metrics(mechanism: Option<Mechanism>, releases: u32) -> Vec<Metric> {
         Some(Mechanism::Symbols(SymbolMechanism::Additive(noise))) => additive(&noise, releases),
         Some(Mechanism::Symbols(SymbolMechanism::Masked(_))) | None => Bounds::default(),
     };
-    let upper =
-        |name, value, unit, meaning| Metric { name, value, unit, bound: Bound::Upper, meaning };
+    let upper = |name, value, unit, meaning| Metric::new(name, value, unit, Bound::Upper, meaning);
     vec![
         upper(
             "kl_divergence",

@@ -3,7 +3,7 @@
 mod bounds;
 mod summary;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{Mode, Settings};
@@ -93,7 +93,7 @@ struct GuaranteeSchema {
 }
 
 /// `upper`: no attacker does better. `lower`: an attack achieved it. `descriptive`: neither.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Bound {
     Upper,
@@ -101,16 +101,56 @@ pub enum Bound {
     Descriptive,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+impl Bound {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Upper => "upper",
+            Self::Lower => "lower",
+            Self::Descriptive => "descriptive",
+        }
+    }
+}
+
+/// The fields after `meaning` come from an audit.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[schema(as = LeakageMetric)]
 pub struct Metric {
-    pub name: &'static str,
+    pub name: String,
     /// Null where there is no bound, or nothing to measure.
     #[schema(required)]
     pub value: Option<f64>,
-    pub unit: &'static str,
+    pub unit: String,
     pub bound: Bound,
-    pub meaning: &'static str,
+    pub meaning: String,
+    /// The value's 95% interval.
+    #[schema(value_type = Option<Vec<f64>>)]
+    pub interval: Option<[f64; 2]>,
+    /// The trials behind the value.
+    pub n: Option<usize>,
+    /// The result with no information.
+    pub baseline: Option<f64>,
+    /// The result with no protection.
+    pub unprotected: Option<f64>,
+    /// What the attacker knew.
+    pub attacker: Option<String>,
+}
+
+impl Metric {
+    pub fn new(name: &str, value: Option<f64>, unit: &str, bound: Bound, meaning: &str) -> Self {
+        let (name, unit, meaning) = (name.into(), unit.into(), meaning.into());
+        Self {
+            name,
+            value,
+            unit,
+            bound,
+            meaning,
+            interval: None,
+            n: None,
+            baseline: None,
+            unprotected: None,
+            attacker: None,
+        }
+    }
 }
 
 /// What the engine knows of a collection as it stands.
@@ -132,23 +172,25 @@ pub fn report(settings: &Settings, mechanism: Option<Mechanism>, facts: &Facts) 
         count.filter(|_| facts.items > 0).map(|count| count as f64 / of as f64)
     };
     let mut metrics = bounds::metrics(mechanism, releases);
-    metrics.push(Metric {
-        name: "largest_bucket_share",
-        value: share(facts.largest_bucket, facts.indexed),
-        unit: "share",
-        bound: Bound::Descriptive,
-        meaning: "The share of the index's records in its fullest bucket, or that are copies of \
+    metrics.push(Metric::new(
+        "largest_bucket_share",
+        share(facts.largest_bucket, facts.indexed),
+        "share",
+        Bound::Descriptive,
+        "The share of the index's records in its fullest bucket, or that are copies of \
                   one set. Deleted ones count until the next purge. It is 1 until vectors are \
                   bucketed, and null for a collection that is empty or has no buckets. A sudden \
                   rise suggests flooding.",
-    });
-    metrics.extend(facts.saturated.map(|_| Metric {
-        name: "saturated_share",
-        value: share(facts.saturated, facts.items),
-        unit: "share",
-        bound: Bound::Descriptive,
-        meaning: "The share of sketches with over three quarters of their bins occupied. They \
+    ));
+    metrics.extend(facts.saturated.map(|_| {
+        Metric::new(
+            "saturated_share",
+            share(facts.saturated, facts.items),
+            "share",
+            Bound::Descriptive,
+            "The share of sketches with over three quarters of their bins occupied. They \
                   match each other whatever they hold; a larger typical_size avoids it.",
+        )
     }));
     let summary = summary::write(settings, mechanism, &guarantee, facts);
     Report {

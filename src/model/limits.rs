@@ -23,3 +23,7 @@ pub const FILTER_CONDITIONS: usize = 1_024;
 /// Distinct fields in one filter, and fields that a collection keeps indexed.
 pub const FILTER_FIELDS: usize = 32;
 pub const COLLECTIONS: usize = 1_000;
+/// Jobs that run or wait.
+pub const LIVE_JOBS: usize = 8;
+/// Jobs whose outcome is kept. The oldest make room.
+pub const KEPT_JOBS: usize = 256;

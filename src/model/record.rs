@@ -24,6 +24,13 @@ debug_shows_nothing!(Id, Payload, Content<'_>);
 pub struct CollectionName(String);
 
 impl CollectionName {
+    /// Holds the server's own records. No user can give this name.
+    pub const ARCHIVE: &str = ".archive";
+
+    pub(crate) fn from_storage(name: &str) -> Option<Self> {
+        if name == Self::ARCHIVE { Some(Self(name.into())) } else { Self::new(name).ok() }
+    }
+
     pub fn new(name: &str) -> Result<Self, Invalid> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
         if (1..=64).contains(&name.len()) && name.bytes().all(allowed) {

@@ -44,6 +44,18 @@ pub enum Source {
     Fields(Vec<String>),
 }
 
+impl Source {
+    /// The most elements in which two records differ after that many edits.
+    pub fn elements_changed(&self, edits: u32) -> u32 {
+        // A changed word or character removes up to w shingles, and adds as many.
+        match self {
+            Self::Set => edits,
+            Self::Text(shingle) => 2 * shingle.size * edits,
+            Self::Fields(_) => 4 * edits,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Privacy {
     None,

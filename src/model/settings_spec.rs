@@ -154,6 +154,14 @@ pub struct PrivacySpec {
     pub block: Option<u32>,
 }
 
+impl PrivacySpec {
+    /// With no parameter given.
+    pub fn bare(mode: Mode) -> Self {
+        serde_json::from_value(serde_json::json!({"mode": mode}))
+            .expect("only the mode is required")
+    }
+}
+
 /// A collection's settings. One that the kind or the mode does not use is refused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -12,12 +12,7 @@ pub struct Bins {
 
 impl Bins {
     pub fn new(source: &Source, protect: u32, typical_size: u32) -> Self {
-        // A changed word or character removes up to w shingles, and adds as many.
-        let sensitivity = match source {
-            Source::Set => protect,
-            Source::Text(shingle) => 2 * shingle.size * protect,
-            Source::Fields(_) => 4 * protect,
-        };
+        let sensitivity = source.elements_changed(protect);
         Self { count: (16 * typical_size as usize).next_multiple_of(64), sensitivity }
     }
 }

@@ -113,6 +113,25 @@ impl Metrics {
                 values.for_each(|(labels, value)| gauges.with_label_values(&labels).set(value));
             }
         }
+        let help = "The figures of the leakage report, with those of a published audit.";
+        let leakage = GaugeVec::new(
+            Opts::new("nearveil_collection_leakage", help),
+            &["collection", "metric", "bound"],
+        );
+        let leakage = registered(&scrape, leakage);
+        for (engine, collection) in engine.into_iter().cycle().zip(&collections) {
+            let report =
+                engine.leakage(collection).map_err(|it| prometheus::Error::Msg(it.to_string()))?;
+            for (metric, value) in report.metrics.iter().filter_map(|it| Some((it, it.value?))) {
+                leakage
+                    .with_label_values(&[
+                        collection.name().as_str(),
+                        &metric.name,
+                        metric.bound.name(),
+                    ])
+                    .set(value);
+            }
+        }
         TextEncoder::new().encode_to_string(&[self.registry.gather(), scrape.gather()].concat())
     }
 }

@@ -47,7 +47,9 @@ impl IntoResponse for Problem {
         set(CONTENT_TYPE, "application/problem+json");
         match status {
             StatusCode::UNAUTHORIZED => set(WWW_AUTHENTICATE, "Bearer"),
-            StatusCode::SERVICE_UNAVAILABLE => set(RETRY_AFTER, "5"),
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
+                set(RETRY_AFTER, "5")
+            }
             _ => None,
         };
         response
@@ -87,6 +89,9 @@ impl From<Error> for Problem {
             Error::OtherSettings => (Status::CONFLICT, "settings_conflict"),
             Error::NotAlike => (Status::CONFLICT, "sketch_settings_conflict"),
             Error::OtherFingerprint(_) => (Status::CONFLICT, "fingerprint_mismatch"),
+            Error::NoSuchJob => (Status::NOT_FOUND, "job_not_found"),
+            Error::TooManyJobs => (Status::TOO_MANY_REQUESTS, "too_many_jobs"),
+            Error::AuditOfOtherSettings => (Status::CONFLICT, "settings_conflict"),
             Error::Locked => (Status::LOCKED, "collection_locked"),
             Error::WrongOwnerKey => (Status::FORBIDDEN, "wrong_collection_key"),
             Error::ItemExists(_) => (Status::CONFLICT, "item_exists"),
@@ -109,6 +114,7 @@ impl From<Error> for Problem {
             Error::NoSuchSubject(None) => Some("id".into()),
             Error::OtherFingerprint(Some((list, at))) => Some(format!("{list}[{at}].sketch")),
             Error::OtherFingerprint(None) => Some("sketch".into()),
+            Error::AuditOfOtherSettings => Some("publish_to".into()),
             Error::NotAlike => Some("sketch_like".into()),
             _ => None,
         };

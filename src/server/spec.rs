@@ -10,12 +10,13 @@ use super::problem::Problem;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "nearveil"),
-    components(schemas(Problem)),
+    components(schemas(Problem, crate::audit::Audit, crate::audit::Tuning)),
     tags(
         (name = "collections", description = "A collection holds one kind of record in one privacy mode."),
         (name = "items", description = "Store, read and delete records."),
         (name = "search", description = "Find similar records."),
         (name = "leakage", description = "What an attacker can still learn."),
+        (name = "jobs", description = "Long work."),
         (name = "server", description = "Health, limits and metrics."),
     )
 )]
@@ -42,7 +43,7 @@ pub fn complete(spec: &mut openapi::OpenApi) {
         for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete] {
             let Some(operation) = operation else { continue };
             operation.responses.responses.insert("default".into(), problem.clone().into());
-            if path.contains("{collection}") {
+            if path.contains("{collection}") || path.ends_with("/audit") {
                 operation.parameters.get_or_insert_default().push(owner_key.clone().into());
             }
             if !super::access::is_public(path) {

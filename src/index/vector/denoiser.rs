@@ -13,7 +13,7 @@ use crate::privacy::GaussianMechanism;
 
 pub const SAMPLE: usize = 16_384;
 /// Fitting takes the cube of the dimension.
-pub const MOST_DIM: usize = 1024;
+const MOST_DIM: usize = 1024;
 const MOST_DIRECTIONS: usize = 192;
 /// It is used only if it should leave at most this share of the error.
 const WORTHWHILE: f32 = 0.5;
@@ -31,9 +31,22 @@ pub struct Denoiser {
 }
 
 impl Denoiser {
-    /// `None` unless the sample shows that it would help.
-    pub fn fit(sample: &[Vec<f32>], noise: &GaussianMechanism) -> Option<Self> {
-        let (count, variance) = (sample.len() as f32, noise.sigma().powi(2) as f32);
+    pub fn suits(noise: &GaussianMechanism) -> bool {
+        noise.dim() <= MOST_DIM
+    }
+
+    /// The filter for records that each average that many releases, and whether the sample shows
+    /// that it would help search. `None` if there are too many dimensions.
+    pub fn fit(
+        sample: &[Vec<f32>],
+        noise: &GaussianMechanism,
+        releases: usize,
+    ) -> Option<(Self, bool)> {
+        if !Self::suits(noise) {
+            return None;
+        }
+        let (count, variance) =
+            (sample.len() as f32, noise.sigma().powi(2) as f32 / releases as f32);
         let mut records =
             DMatrix::from_iterator(sample[0].len(), sample.len(), sample.iter().flatten().copied());
         let mean: DVector<f32> = records.column_mean();
@@ -58,12 +71,14 @@ impl Denoiser {
         let direction = |(&at, &signal): (&usize, &f32)| {
             (eigen.eigenvectors.column(at).iter().copied().collect(), share(signal) - share(usual))
         };
-        (remaining_error(&signals) <= WORTHWHILE).then(|| Self {
+        let denoiser = Self {
             mean: mean.as_slice().into(),
             usual_share: share(usual),
-            most_noise: noise.energy() * (1.0 + 6.0 / (noise.dim() as f64).sqrt()),
+            most_noise: noise.energy() / releases as f64
+                * (1.0 + 6.0 / (noise.dim() as f64).sqrt()),
             directions: order.iter().zip(&signals).take(strong).map(direction).collect(),
-        })
+        };
+        Some((denoiser, remaining_error(&signals) <= WORTHWHILE))
     }
 
     pub fn apply(&self, stored: &[f32]) -> Vec<f32> {

@@ -31,7 +31,7 @@ pub struct QueryScale {
 
 impl Frame {
     pub fn new(metric: Metric, rotation: Rotation, noise: Option<GaussianMechanism>) -> Self {
-        let noise = noise.filter(|noise| noise.dim() <= denoiser::MOST_DIM);
+        let noise = noise.filter(Denoiser::suits);
         Self {
             metric,
             centre: vec![Floats::ZERO; rotation.lines()],
@@ -47,8 +47,9 @@ impl Frame {
 
     /// Centres the frame on the mean of `sample`, less any wild outliers.
     pub(super) fn fit(&mut self, sample: &[Vec<f32>], may_denoise: bool) {
-        self.denoiser =
-            self.noise.filter(|_| may_denoise).and_then(|noise| Denoiser::fit(sample, &noise));
+        let fitted =
+            self.noise.filter(|_| may_denoise).and_then(|noise| Denoiser::fit(sample, &noise, 1));
+        self.denoiser = fitted.and_then(|(denoiser, helps)| helps.then_some(denoiser));
         let load = |values: &Vec<f32>| {
             let mut lines = self.zeros();
             self.load_record(values, &mut lines);

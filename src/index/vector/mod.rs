@@ -19,6 +19,7 @@ mod scoring;
 mod search;
 mod training;
 
+pub use denoiser::Denoiser;
 pub use frame::Frame;
 pub use training::Checkpoint;
 

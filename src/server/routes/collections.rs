@@ -88,6 +88,6 @@ pub async fn purge(Named(collection): Named) -> Reply {
 #[utoipa::path(get, path = "/v1/collections/{collection}/leakage", tag = "leakage",
     operation_id = "get_leakage", params(CollectionPath),
     responses((status = 200, description = "The report.", body = Report)))]
-pub async fn leakage(Named(collection): Named) -> Reply {
-    json(&collection.leakage())
+pub async fn leakage(Loaded(engine): Loaded, Named(collection): Named) -> Reply {
+    blocking(move || json(&engine.leakage(&collection)?)).await
 }

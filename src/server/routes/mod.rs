@@ -2,6 +2,7 @@
 
 mod collections;
 mod items;
+mod jobs;
 mod search;
 mod status;
 
@@ -45,6 +46,11 @@ pub fn router(app: &Arc<App>) -> Router {
         .routes(routes!(items::scroll))
         .routes(routes!(search::query))
         .routes(routes!(search::query_batch))
+        .routes(routes!(jobs::audit))
+        .routes(routes!(jobs::tune))
+        .routes(routes!(jobs::list))
+        .routes(routes!(jobs::get, jobs::cancel))
+        .routes(routes!(jobs::rows))
         .split_for_parts();
     spec::complete(&mut spec);
     // The default validator would send the spec's address to a third party.
