@@ -9,7 +9,7 @@ import time
 from datetime import date
 from pathlib import Path
 
-from . import cores, report, results
+from . import cores, report, results, study
 from .common import CACHE, REPOSITORY, BenchError
 from .results import Plot, Report, Row
 from .sections import GROUPS, SECTIONS, SPEED
@@ -21,6 +21,7 @@ def requested() -> list[str]:
     summaries = {name: section.__doc__ for name, section in SECTIONS.items()}
     summaries |= {name: f"All the {name} sections." for name in GROUPS}
     summaries["report"] = report.__doc__
+    summaries |= {name: command.__doc__ for name, command in study.COMMANDS.items()}
     parser = argparse.ArgumentParser(
         "benches/run",
         epilog="\n".join(
@@ -72,6 +73,8 @@ def main() -> None:
         try:
             if name == "report":
                 report.write()
+            elif name in study.COMMANDS:
+                study.COMMANDS[name](circumstances())
             else:
                 problems += [f"{name}: {miss}" for miss in run(name)]
         except BenchError as error:
