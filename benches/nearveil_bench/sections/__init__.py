@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..results import Findings
-from . import machine, mechanisms, privacy, quality, servers, sets, unseen, vectors
+from . import audit, machine, mechanisms, privacy, quality, servers, sets, unseen, vectors
 
 Section = Callable[[], Findings]
 
@@ -23,6 +23,7 @@ SPEED: dict[str, Section] = {
     "noise": privacy.noise,
     "classic": mechanisms.classic,
     "client": mechanisms.client,
+    "audit": audit.audit,
     "filters": vectors.filtered,
     "text": sets.text,
     "text-batch": sets.text_batch,

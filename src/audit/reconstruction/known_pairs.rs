@@ -21,7 +21,11 @@ pub fn attack(lab: &Lab, targets: &Targets, stolen: &Stolen, pairs: usize) -> Re
         return Ok(targets.judge(&by_blocks(block as usize, &sketches, &records, &unknown)));
     }
 
-    let (sketch_mean, record_mean) = (sketches.column_mean(), records.column_mean());
+    // A few pairs give poor means, and the attacker has better: all the sketches, and the prior.
+    let (sketch_mean, record_mean) = match pairs {
+        ..=100 => (unknown.column_mean(), targets.prior.clone()),
+        _ => (sketches.column_mean(), records.column_mean()),
+    };
     let moved = |mut columns: DMatrix<f32>, by: &DVector<f32>| {
         columns.column_iter_mut().for_each(|mut column| column += by);
         columns
