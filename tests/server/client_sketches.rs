@@ -167,3 +167,55 @@ fn a_broken_or_misplaced_sketch_is_refused() {
         collection.post("/items", batch(&whole)).ok();
     }
 }
+
+#[test]
+fn the_servers_settings_are_noted_beside_the_secret_and_may_not_change() {
+    let server = server_with_secrets();
+    let agreed = client_settings("set", "noise");
+    let collection = server.create("c", agreed.clone());
+    let run =
+        |command| server.run(&format!("{command} c - --secret-file secret"), &items("set", 1));
+    let note = server.setup.path("secret.c.json");
+    let noted = || serde_json::from_slice::<Value>(&fs::read(&note).unwrap()).unwrap();
+    run("sketch").lines();
+    run("sketch").lines();
+    collection.send("DELETE", "", "").ok();
+    server.create("c", merged(agreed, json!({"privacy": {"epsilon": 61}})));
+    run("sketch").fails_with("differ from those in secret.c.json");
+    run("query").fails_with("differ from those in secret.c.json");
+    assert_eq!(noted()["privacy"]["epsilon"], 60.0);
+    fs::remove_file(&note).unwrap();
+    run("sketch").lines();
+    assert_eq!(noted()["privacy"]["epsilon"], 61.0);
+}
+
+#[test]
+fn import_does_not_send_a_querys_sketch() {
+    let server = server_with_secrets();
+    server.create("c", client_settings("set", "noise"));
+    let sketch = |flags: &str| {
+        server.run(&format!("sketch c - --secret-file secret{flags}"), &items("set", 1)).lines()
+    };
+    let was_sent = || server.get("/metrics").text.contains("/items\"");
+    let mixed = [sketch(""), sketch(" --queries")].concat();
+    server.run("import c -", &mixed).fails_with("line 2: not sent");
+    assert!(!was_sent());
+    server.run("import c -", &mixed[..1]).lines();
+    assert!(was_sent());
+}
+
+#[test]
+fn a_collection_sketched_like_another_takes_only_the_same_secret() {
+    let mut server = server_with_secrets();
+    let sketch = |server: &Server, name: &str, secret: &str| {
+        server.run(&format!("sketch {name} - --secret-file {secret}"), &items("set", 2)).lines()
+    };
+    let agreed = client_settings("set", "encrypted");
+    server.create("a", agreed.clone()).insert(sketch(&server, "a", "secret"));
+    let copy = server.create("b", merged(agreed, json!({"sketch_like": "a"})));
+    let foreign = json!({"items": sketch(&server, "b", "other")});
+    copy.post("/items", &foreign).problem(409, "fingerprint_mismatch");
+    server.crash_and_restart();
+    copy.post("/items", &foreign).problem(409, "fingerprint_mismatch");
+    copy.insert(sketch(&server, "b", "secret"));
+}

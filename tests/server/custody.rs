@@ -167,3 +167,26 @@ fn after_a_rotation_only_the_new_master_key_opens_the_data() {
     server.restart();
     collections.iter().for_each(assert_searchable);
 }
+
+#[test]
+fn a_key_is_refused_by_a_collection_that_it_does_not_protect() {
+    let server = Server::new();
+    let collection = server.create("c", settings("set", "encrypted"));
+    let keyed = server.with_header(OWNER_KEY, KEY).collection("c");
+    for (method, route) in [("GET", ""), ("POST", "/items"), ("DELETE", "")] {
+        let reply = keyed.send(method, route, json!({"items": [item("set", 1)]}));
+        reply.problem(403, "wrong_collection_key");
+    }
+    assert_eq!(collection.count(), 0);
+}
+
+#[test]
+fn a_wrong_key_drops_nothing() {
+    let mut server = Server::new();
+    let collection = create_owned(&server, "c", "encrypted");
+    let wrong = server.with_header(OWNER_KEY, &"77".repeat(32)).collection("c");
+    wrong.send("DELETE", "", "").problem(403, "wrong_collection_key");
+    server.restart();
+    wrong.send("DELETE", "", "").problem(403, "wrong_collection_key");
+    assert_eq!(collection.send("DELETE", "", "").ok(), json!({"deleted": 5}));
+}

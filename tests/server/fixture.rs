@@ -9,8 +9,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, Collection, KINDS, MODES, OWNER_KEY, Server, Setup, client_settings, content, ids,
-    in_a_plane, in_repository, is_lossy, is_switched_on, item, list, merged, scores, settings,
+    Client, Collection, KINDS, MODES, OWNER_KEY, Server, Setup, client_settings, content, figure,
+    ids, in_a_plane, in_repository, is_lossy, is_switched_on, item, list, merged, scores, settings,
+    small_audit,
 };
 
 /// The name, kind, mode, further settings and number of items written.
@@ -87,6 +88,7 @@ fn write(archive: &Path) {
     let denoised = server.create("denoised", merged(settings("vector", "noise"), noisy));
     denoised.insert((0..1100).map(|id| json!({"id": id, "vector": in_a_plane(id)})));
     denoised.wait_until_trained();
+    server.audit(&merged(small_audit("set", "noise"), json!({"publish_to": "set-noise"})));
     server.stop();
     tar("-czf", archive, &server.setup);
 }
@@ -140,6 +142,16 @@ fn check_denoised(collection: &Collection) {
     assert_eq!(collection.metric("trainings_total"), 0.0);
 }
 
+fn check_audit(server: &Server) {
+    let [job] = &server.jobs()[..] else { panic!("there is not exactly one job") };
+    assert_eq!(job["kind"], "audit");
+    let result = server.result_of(&format!("/v1/jobs/{}", job["id"].as_str().unwrap()));
+    let linkage = figure(&result, "linkage_top1").unwrap();
+    assert!(result["members"] == 160 && linkage["value"].as_f64().unwrap() > 0.9, "{result}");
+    let report = server.collection("set-noise").get("/leakage").ok();
+    assert_eq!(figure(&report, "linkage_top1"), Some(linkage));
+}
+
 #[test]
 fn format_1_opens_with_all_that_it_held() {
     let archive = in_repository("tests/fixtures/format-1.tar.gz");
@@ -167,5 +179,6 @@ fn format_1_opens_with_all_that_it_held() {
         }
     }
     check_sketched(&server);
+    check_audit(&server);
     check_denoised(&server.collection("denoised"));
 }

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod audits;
 mod capture;
 mod classic;
 mod client_sketches;
@@ -13,6 +14,7 @@ mod errors;
 mod filters;
 mod fixture;
 mod items;
+mod jobs;
 mod mechanisms;
 mod metrics;
 mod model;

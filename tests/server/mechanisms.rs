@@ -127,3 +127,19 @@ fn the_denoiser_is_fitted_on_low_rank_data_and_declined_on_isotropic_data() {
         }
     }
 }
+
+#[test]
+fn the_denoiser_keeps_a_record_unlike_its_sample() {
+    let server = Server::new();
+    let noisy = json!({"metric": "l2", "privacy": {"radius": 0.2}});
+    let collection = server.create("c", merged(settings("vector", "noise"), noisy));
+    collection.insert((0..1100).map(|id| json!({"id": id, "vector": in_a_plane(id)})));
+    collection.wait_until_trained();
+    assert_eq!(collection.get("").ok()["index"]["denoised"], true);
+    // It lies about 20 from the plane, and the noise moves it by less than 1.
+    let unusual = Vec::from_iter(point(&mut random(1), 16).iter().map(|it| 10.0 * it));
+    collection.insert([json!({"id": "unusual", "vector": unusual})]);
+    let answer = collection.query(json!({"vector": unusual, "k": 1}));
+    assert_eq!(ids(&answer), ["unusual"]);
+    assert!(scores(&answer)[0].abs() < 4.0, "{answer}");
+}

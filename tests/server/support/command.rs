@@ -11,10 +11,14 @@ pub struct Ran(std::process::Output);
 impl Ran {
     /// What a command that succeeded printed.
     #[track_caller]
-    pub fn lines(self) -> Vec<Value> {
+    pub fn text(self) -> String {
         assert!(self.0.status.success(), "{}", String::from_utf8_lossy(&self.0.stderr));
-        let text = String::from_utf8(self.0.stdout).unwrap();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        String::from_utf8(self.0.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn lines(self) -> Vec<Value> {
+        self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     #[track_caller]

@@ -3,6 +3,7 @@
 mod client;
 mod command;
 mod data;
+mod jobs;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ pub use data::{
     KINDS, MODES, client_settings, content, in_a_plane, is_lossy, item, merged, point, random,
     settings, vector_b64,
 };
+pub use jobs::{figure, sample, small_audit};
 pub use server::{Server, Setup};
 
 /// Only a hang takes this long, even on a busy machine.
