@@ -11,7 +11,7 @@ use super::content::{ContentFields, Fields};
 use super::filter::{self, FilterSpec};
 use super::list::List;
 use super::text::{Text, Token};
-use crate::engine::{Page, Written};
+use crate::engine::{Duplicate, Page, Written};
 use crate::model::{Content, Filter, Id, IfExists, Invalid, Item, Payload, Record};
 
 /// An item to store, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and
@@ -67,6 +67,8 @@ pub struct UpsertRequest<'a> {
     items: List<NewItem<'a>>,
     /// Default `replace`.
     if_exists: Option<IfExists>,
+    /// Store an item only if no other, stored or earlier in the batch, scores this or better.
+    pub unless_similar: Option<f64>,
 }
 
 impl<'a> UpsertRequest<'a> {
@@ -80,11 +82,33 @@ pub struct UpsertReply {
     inserted: usize,
     replaced: usize,
     skipped: usize,
+    /// With `unless_similar`: the items that were turned away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duplicates: Option<Vec<DuplicateReply>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Duplicate)]
+struct DuplicateReply {
+    id: String,
+    duplicate_of: String,
+    score: f32,
 }
 
 impl From<Written> for UpsertReply {
     fn from(Written { inserted, replaced, skipped, .. }: Written) -> Self {
-        Self { inserted, replaced, skipped }
+        Self { inserted, replaced, skipped, duplicates: None }
+    }
+}
+
+impl From<(Written, Vec<Duplicate>)> for UpsertReply {
+    fn from((written, duplicates): (Written, Vec<Duplicate>)) -> Self {
+        let reply = |Duplicate { id, duplicate_of, score }| DuplicateReply {
+            id: id.as_str().into(),
+            duplicate_of: duplicate_of.as_str().into(),
+            score,
+        };
+        Self { duplicates: Some(duplicates.into_iter().map(reply).collect()), ..written.into() }
     }
 }
 

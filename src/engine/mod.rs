@@ -17,6 +17,7 @@ mod plan;
 mod read;
 mod rebuild;
 mod recovery;
+mod screen;
 mod search;
 mod state;
 mod upkeep;
@@ -30,6 +31,7 @@ pub use key_rotation::rotate_master_key;
 pub use manifest::FORMAT;
 pub use master_key::MasterKeyFile;
 pub use read::Page;
+pub use screen::Duplicate;
 pub use write::Written;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::log::Logged;
+use super::screen::Screen;
 use super::state::State;
 use super::{Error, Result, Written};
 use crate::model::{Id, IfExists, Noise};
@@ -49,14 +50,14 @@ impl<'a> Plan<'a> {
     }
 
     /// Adds all of a change, or on an error none of it.
-    pub fn add(&mut self, change: Change) -> Result<Written> {
+    pub fn add(&mut self, change: Change, screen: Option<&mut Screen>) -> Result<Written> {
         let mut written = Written::default();
         match change {
             Change::Upsert(releases, if_exists, fingerprint) => {
                 if fingerprint.zip(self.fingerprint).is_some_and(|(given, fixed)| given != fixed) {
                     return Err(Error::OtherFingerprint(Some(("items", 0))));
                 }
-                written = self.upsert(releases, if_exists)?;
+                written = self.upsert(releases, if_exists, screen)?;
                 if let Some(first) = fingerprint.filter(|_| self.fingerprint.is_none()) {
                     self.fingerprint = fingerprint;
                     self.push(Entry::Fingerprint(first));
@@ -81,7 +82,12 @@ impl<'a> Plan<'a> {
         Ok(written)
     }
 
-    fn upsert(&mut self, releases: Vec<Release<'static>>, if_exists: IfExists) -> Result<Written> {
+    fn upsert(
+        &mut self,
+        releases: Vec<Release<'static>>,
+        if_exists: IfExists,
+        mut screen: Option<&mut Screen>,
+    ) -> Result<Written> {
         let (kept, mut undo) = (self.entries.len(), Vec::with_capacity(releases.len()));
         let mut written = Written::default();
         self.entries.reserve(releases.len());
@@ -97,14 +103,18 @@ impl<'a> Plan<'a> {
                 }
                 IfExists::Fail if exists => Error::ItemExists(at),
                 _ if is_spent => Error::BudgetExhausted(at),
-                _ => {
-                    written.replaced += usize::from(exists);
-                    written.inserted += usize::from(!exists);
-                    undo.push((release.id().clone(), standing));
-                    let releases = standing.releases + u32::from(self.noise.is_some());
-                    self.put(release, Standing { releases, ..standing });
-                    continue;
-                }
+                _ => match screen.as_mut().map_or(Ok(true), |it| it.admits(self.state, &release)) {
+                    Ok(true) => {
+                        written.replaced += usize::from(exists);
+                        written.inserted += usize::from(!exists);
+                        undo.push((release.id().clone(), standing));
+                        let releases = standing.releases + u32::from(self.noise.is_some());
+                        self.put(release, Standing { releases, ..standing });
+                        continue;
+                    }
+                    Ok(false) => continue,
+                    Err(error) => error,
+                },
             };
             self.entries.truncate(kept);
             self.changed.extend(undo.into_iter().rev());

@@ -170,10 +170,13 @@ impl Collection {
             return Ok(());
         }
         drop(state);
-        let writer = self.writer.lock();
+        self.build_what_it_needs(&self.writer.lock(), query)
+    }
+
+    pub(super) fn build_what_it_needs(&self, writer: &Writer, query: &Query) -> Result<()> {
         let missing = missing_lookup(&self.state.read(), query);
         missing.inspect(|&kind| build_lookup(&self.state, kind));
-        self.index_fields(&writer, query.filter.as_ref().map_or(Vec::new(), Filter::fields))
+        self.index_fields(writer, query.filter.as_ref().map_or(Vec::new(), Filter::fields))
     }
 
     pub(super) fn index_fields(&self, _: &Writer, paths: Vec<&String>) -> Result<()> {

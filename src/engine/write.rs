@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::collection::Writer;
 use super::plan::{Change, Plan};
+use super::screen::Screen;
 use super::state::State;
 use super::{Collection, Error, Result, upkeep};
 use crate::model::{Filter, Id, IfExists, Invalid, Payload, Record, limits};
@@ -34,6 +35,11 @@ impl Collection {
     /// Stores all of `records`, in order, or none. They are durable and searchable on return.
     pub fn upsert(&self, records: Vec<Record>, if_exists: IfExists) -> Result<Written> {
         let _busy = self.activity.writing();
+        self.submit(self.released(records, if_exists)?)
+    }
+
+    /// Passes `records` through the guard, which needs no lock.
+    pub(super) fn released(&self, records: Vec<Record>, if_exists: IfExists) -> Result<Change> {
         let mut fingerprint = self.state.read().fingerprint;
         for (at, record) in records.iter().enumerate() {
             fingerprint = self
@@ -64,7 +70,7 @@ impl Collection {
         };
         let releases = releases.into_iter().collect::<std::result::Result<_, _>>()?;
         self.check_room(bytes)?;
-        self.submit(Change::Upsert(releases, if_exists, fingerprint))
+        Ok(Change::Upsert(releases, if_exists, fingerprint))
     }
 
     /// Returns how many of `ids` were stored.
@@ -118,14 +124,20 @@ impl Collection {
 
     fn commit(&self, writer: &Writer, changes: Vec<Change>) -> Vec<Result<Written>> {
         let count = changes.len();
-        self.commit_group(writer, changes).unwrap_or_else(|error| vec![Err(error); count])
+        self.commit_group(writer, changes, None).unwrap_or_else(|error| vec![Err(error); count])
     }
 
-    fn commit_group(&self, writer: &Writer, changes: Vec<Change>) -> Result<Vec<Result<Written>>> {
+    pub(super) fn commit_group(
+        &self,
+        writer: &Writer,
+        changes: Vec<Change>,
+        mut screen: Option<&mut Screen>,
+    ) -> Result<Vec<Result<Written>>> {
         self.check_recovered(writer)?;
         let state = self.state.read();
         let mut plan = Plan::new(&state, &self.guard, self.settings().noise(), upkeep::now());
-        let outcomes = changes.into_iter().map(|change| plan.add(change)).collect();
+        let outcomes =
+            changes.into_iter().map(|change| plan.add(change, screen.as_deref_mut())).collect();
         let (mut entries, head, log) = (plan.into_entries(), state.head, state.log.clone());
         drop(state);
         if !entries.is_empty() {

@@ -25,4 +25,5 @@ mod set_queries;
 mod sketch_like;
 mod spec;
 mod start;
+mod unless_similar;
 mod vector_queries;

@@ -30,8 +30,14 @@ fn path_id(Segment(id): Segment<1>) -> Result<Id, Invalid> {
     responses((status = 200, description = "Stored.", body = UpsertReply)))]
 pub async fn upsert(Named(collection): Named, Body(body): Body) -> Reply {
     blocking(move || {
-        let (records, if_exists) = api::parse::<UpsertRequest>(&body)?.into_records()?;
-        json(&UpsertReply::from(collection.upsert(records, if_exists)?))
+        let request = api::parse::<UpsertRequest>(&body)?;
+        let (threshold, (records, if_exists)) = (request.unless_similar, request.into_records()?);
+        json(&match threshold {
+            Some(threshold) => {
+                UpsertReply::from(collection.upsert_unless_similar(records, if_exists, threshold)?)
+            }
+            None => collection.upsert(records, if_exists)?.into(),
+        })
     })
     .await
 }
