@@ -81,12 +81,7 @@ impl AuditRequest<'_> {
     /// The sample, the parts to run, and where to publish.
     pub fn into_parts(self) -> Result<(Sample, Vec<Part>, Option<String>), Invalid> {
         let settings = Settings::try_from(self.collection).map_err(|it| it.within("collection"))?;
-        let mut parts = Vec::new();
-        for part in self.only.map_or(Ok(Vec::new()), |parts| parts.each("only", Ok))? {
-            if !parts.contains(&part) {
-                parts.push(part);
-            }
-        }
+        let parts = self.only.map_or(Ok(Vec::new()), |parts| parts.each("only", Ok))?;
         Ok((
             Sample::new(settings, self.items.each("items", SampleItem::into_parts)?)?,
             parts,

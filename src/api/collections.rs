@@ -147,6 +147,7 @@ struct Limits {
     hashes: usize,
     live_jobs: usize,
     kept_jobs: usize,
+    sample_bytes: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -184,6 +185,7 @@ impl Default for ServerInfo {
                 hashes: limits::HASHES,
                 live_jobs: limits::LIVE_JOBS,
                 kept_jobs: limits::KEPT_JOBS,
+                sample_bytes: limits::SAMPLE_BYTES,
             },
         }
     }

@@ -145,10 +145,11 @@ fn infer(features: &DMatrix<f32>, classes: &[usize], pace: &dyn Pace) -> Result<
     }
 
     let (chances, classes) = (chances(&best.2, &testing.0), testing.1);
-    let (with_sketch, without) = (
-        surprises(&chances, classes),
-        classes.iter().map(|&class| -f64::from(prior[class]).log2()),
-    );
+    // The test labels' own entropy is a little low, which is the safe side for a lower bound.
+    let mut shares = vec![0.0f64; kinds];
+    classes.iter().for_each(|&class| shares[class] += 1.0 / classes.len() as f64);
+    let (with_sketch, without) =
+        (surprises(&chances, classes), classes.iter().map(|&class| -shares[class].log2()));
     // Dividing by the prior makes every class count alike.
     let guesses =
         Vec::from_iter(chances.column_iter().map(|it| it.component_div(&prior).argmax().0));

@@ -18,7 +18,7 @@ pub fn metric(lab: &Lab) -> Result<Metric> {
         unit: "nats",
         bound: Bound::Lower,
         attacker: "Has opened the storage, holds the hash key, and knows that the record is one of two neighbours.",
-        meaning: "The least epsilon that explains how well the two were told apart. The number of trials caps it near 7.",
+        meaning: "The least epsilon that explains how well the two were told apart. The number of trials caps it at 7 or 8.",
     };
     let neighbours = neighbours(lab);
     Ok(heading.with(lab.both(|stolen| measure(lab, stolen, &neighbours))?, 0.0))

@@ -6,6 +6,7 @@ use super::estimate::Estimate;
 use super::sample::Raw;
 use super::stolen::{Searcher, Stolen, each, release, slots_alike, top};
 use super::{Heading, Lab, Result};
+use crate::index::Found;
 use crate::leakage::{Bound, Metric};
 use crate::model::Query;
 use crate::privacy::{Guard, Probe};
@@ -20,9 +21,16 @@ pub fn metrics(lab: &Lab) -> Result<Vec<Metric>> {
     let mut metrics = Vec::new();
     let blind = "Can write, knows the victims' queries, and stores 50 records near each.";
     let seeded = "The same, and holds the hash key, with which it aims sets at the victims' bands.";
-    for (at, (attacker, recall, work)) in [
-        (blind, "flooding_recall", "flooding_work"),
-        (seeded, "flooding_recall_with_seed", "flooding_work_with_seed"),
+    for (at, (attacker, [recall, filtered, work])) in [
+        (blind, ["flooding_recall", "flooding_recall_filtered", "flooding_work"]),
+        (
+            seeded,
+            [
+                "flooding_recall_with_seed",
+                "flooding_recall_filtered_with_seed",
+                "flooding_work_with_seed",
+            ],
+        ),
     ]
     .into_iter()
     .enumerate()
@@ -34,37 +42,51 @@ pub fn metrics(lab: &Lab) -> Result<Vec<Metric>> {
             attacker,
             meaning,
         };
-        metrics.extend([
+        let headings = [
             heading(
                 recall,
                 "share",
-                "Of the honest hits that a victim got before, the share that it can still find.",
-            )
-            .with(measured.map(|it| it[at].0), 1.0),
+                "Of the hits that a victim got before, the share that it still gets.",
+            ),
+            heading(
+                filtered,
+                "share",
+                "The same if the victim filters the attacker's records out.",
+            ),
             heading(
                 work,
                 "ratio",
                 "The records that a victim's query compares, over those before the flood.",
-            )
-            .with(measured.map(|it| it[at].1), 1.0),
-        ]);
+            ),
+        ];
+        metrics.extend(
+            (0..)
+                .zip(headings)
+                .map(|(which, heading)| heading.with(measured.map(|it| it[at][which]), 1.0)),
+        );
     }
     Ok(metrics)
 }
 
-/// The recall and the work, without the seed and with it.
-fn flood(lab: &Lab, stolen: &Stolen) -> Result<[(Estimate, Estimate); 2]> {
+/// Those three, without the seed and with it.
+fn flood(lab: &Lab, stolen: &Stolen) -> Result<[[Estimate; 3]; 2]> {
     let (guard, honest, victims) =
         (&stolen.guard, stolen.releases.len(), &lab.sample.targets()[..VICTIMS]);
     // Only a query with a threshold goes through a set index's bands.
     let query = Query { threshold: stolen.settings.spec().threshold, ..top(10) };
-    let answers = |releases: &[_]| {
-        let searcher = Searcher::new(&stolen.settings, guard, releases, honest, Some(lab.pace))?;
-        each(victims, lab.pace, |raw| {
-            Ok(searcher.search(releases, &guard.probe(&raw.content())?, &query))
-        })
+    // With every record visible, and with only the honest ones.
+    let answers = |releases: &[_]| -> Result<[Vec<Found>; 2]> {
+        let mut searcher = Searcher::new(&stolen.settings, guard, releases, Some(lab.pace))?;
+        let ask = |searcher: &Searcher| {
+            each(victims, lab.pace, |raw| {
+                Ok(searcher.search(releases, &guard.probe(&raw.content())?, &query))
+            })
+        };
+        let with_all = ask(&searcher)?;
+        searcher.hide_from(honest);
+        Ok([with_all, ask(&searcher)?])
     };
-    let before = answers(&stolen.releases)?;
+    let [before, _] = answers(&stolen.releases)?;
     let after = |tries| -> Result<_> {
         let crafted = each(victims, lab.pace, |victim| {
             (0..FLOOD_PER_VICTIM)
@@ -74,13 +96,17 @@ fn flood(lab: &Lab, stolen: &Stolen) -> Result<[(Estimate, Estimate); 2]> {
         let after = answers(&Vec::from_iter(
             stolen.releases.iter().cloned().chain(crafted.into_iter().flatten()),
         ))?;
-        let pairs = || before.iter().zip(&after);
-        let kept = pairs().flat_map(|(before, after)| {
-            before.hits.iter().map(|hit| after.hits.iter().any(|it| it.0 == hit.0))
-        });
-        let work = pairs()
+        let kept = |after: &Vec<Found>| {
+            let pairs = before.iter().zip(after);
+            Estimate::share(pairs.flat_map(|(before, after)| {
+                before.hits.iter().map(|hit| after.hits.iter().any(|it| it.0 == hit.0))
+            }))
+        };
+        let work = before
+            .iter()
+            .zip(&after[0])
             .map(|(before, after)| after.candidates as f64 / before.candidates.max(1) as f64);
-        Ok((Estimate::share(kept), Estimate::mean(work)))
+        Ok([kept(&after[0]), kept(&after[1]), Estimate::mean(work)])
     };
     Ok([after(1)?, after(TRIES)?])
 }

@@ -110,6 +110,9 @@ pub fn pooled_linkage(lab: &Lab, releases: &[&Stolen]) -> Result<Estimate> {
 }
 
 pub fn membership(lab: &Lab) -> Result<Vec<Metric>> {
+    // A new outsider passes the bar with the chance `(accused + 1) / places`.
+    let places = lab.sample.outsiders().len() + 1;
+    let accused = (places / 100).saturating_sub(1);
     let measured = lab.both(|stolen| {
         let best = |raw: &Raw| Ok(stolen.nearest(raw, 1).first().map_or(0.0, |hit| hit.1));
         let (members, mut outsiders) = (
@@ -117,8 +120,16 @@ pub fn membership(lab: &Lab) -> Result<Vec<Metric>> {
             each(lab.sample.outsiders(), lab.pace, best)?,
         );
         outsiders.sort_by(f32::total_cmp);
-        let bar = outsiders[outsiders.len() - 1 - outsiders.len() / 100];
-        Ok([auc(&members, &outsiders), Estimate::share(members.iter().map(|&score| score > bar))])
+        let found = |rank: usize| {
+            Estimate::share(
+                members.iter().map(|&score| score > outsiders[outsiders.len() - 1 - rank]),
+            )
+        };
+        // The bar is itself uncertain, by about two deviations of the count above it.
+        let reach = 2 * (accused + 1).isqrt();
+        let interval =
+            [found(accused.saturating_sub(reach)).interval[0], found(accused + reach).interval[1]];
+        Ok([auc(&members, &outsiders), Estimate { interval, ..found(accused) }])
     })?;
     let heading = |name, unit, meaning| Heading {
         name,
@@ -137,9 +148,9 @@ pub fn membership(lab: &Lab) -> Result<Vec<Metric>> {
         heading(
             "membership_tpr_at_1pct_fpr",
             "share",
-            "The stored records that it finds while it accuses 1% of the others.",
+            "The stored records that it finds while it accuses 1% of the others, or as few as a small sample allows: the baseline.",
         )
-        .with(measured.map(|it| it[1]), 0.01),
+        .with(measured.map(|it| it[1]), (accused + 1) as f64 / places as f64),
     ])
 }
 
@@ -153,6 +164,6 @@ fn auc(positives: &[f32], negatives: &[f32]) -> Estimate {
     let shared = (m - 1.0) * (auc / (2.0 - auc) - auc * auc)
         + (n - 1.0) * (2.0 * auc * auc / (1.0 + auc) - auc * auc);
     let variance = (auc * (1.0 - auc) + shared) / (m * n);
-    Estimate::around(auc, variance.max(0.0).sqrt(), positives.len() + negatives.len())
+    Estimate::around(auc, variance.sqrt().max(1.0 / m.min(n)), positives.len() + negatives.len())
         .within(0.0, 1.0)
 }

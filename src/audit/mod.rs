@@ -126,8 +126,9 @@ pub fn audit(sample: &Sample, parts: &[Part], pace: &dyn Pace) -> Result<Audit> 
     let plain = Stolen::new(&sample.plain, Key::generate(), sample.members(), pace)?;
     let lab = Lab { sample, protected, plain, pace };
     let mut metrics = upper_bounds(&sample.settings)?;
-    let parts = if parts.is_empty() { <Part as clap::ValueEnum>::value_variants() } else { parts };
-    for (done, part) in (1..).zip(parts) {
+    let all = <Part as clap::ValueEnum>::value_variants().iter();
+    let parts = Vec::from_iter(all.filter(|part| parts.is_empty() || parts.contains(part)));
+    for (done, part) in (1..).zip(&parts) {
         metrics.extend(match part {
             Part::Utility => utility::metrics(&lab)?,
             Part::Linkage => identity::linkage(&lab)?,
@@ -164,11 +165,12 @@ fn upper_bounds(settings: &Settings) -> Result<Vec<Metric>> {
 
 fn collusion(lab: &Lab) -> Result<Vec<Metric>> {
     let mut spec = lab.sample.settings.spec().clone();
-    spec.privacy.max_releases = spec.privacy.max_releases.and(Some(COLLUDERS));
+    spec.privacy.max_releases = spec.privacy.max_releases.map(|most| most.max(COLLUDERS));
     let mut epsilon = upper_bounds(&spec.try_into()?)?.pop().expect("epsilon comes last");
     epsilon.name = "collusion_epsilon".into();
     epsilon.meaning =
-        "Epsilon for four releases of one record, pooled. Null: there is no bound.".into();
+        "Epsilon for four releases of a record, or max_releases if more. Null: there is no bound."
+            .into();
 
     let targets = reconstruction::Targets::new(lab.sample);
     let [protected, plain] = lab.both(|first| {

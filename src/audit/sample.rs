@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 
 use crate::crypto::Key;
 use crate::model::{
-    Content, Invalid, Keep, Kind, KindName, Mode, PrivacySpec, Settings, SettingsSpec,
+    Content, Invalid, Keep, Kind, KindName, Mode, PrivacySpec, Settings, SettingsSpec, limits,
 };
 use crate::privacy::Guard;
 use crate::sketch::ElementHasher;
@@ -90,6 +90,16 @@ impl Sample {
         let (twin, key) = (twin(&settings).map_err(|it| it.within("collection"))?, Key::generate());
         let checker = Guard::new(&on_server(&settings).try_into()?, &key)
             .map_err(|it| it.within("collection"))?;
+        let too_large = || {
+            let detail = format!(
+                "take over {} MiB as elements and sketches; give fewer, or lower typical_size",
+                limits::SAMPLE_BYTES >> 20
+            );
+            Invalid::new("items", detail)
+        };
+        let mut room = limits::SAMPLE_BYTES
+            .checked_sub(items.len() * checker.sketch_bytes())
+            .ok_or_else(too_large)?;
         let hasher = match settings.kind() {
             Kind::Set(set) => Some(ElementHasher::new(&set.source, &key)),
             Kind::Vector { .. } => None,
@@ -103,6 +113,7 @@ impl Sample {
                     Raw::from_hashes(hasher.iter().flat_map(|it| it.prf_hashes(&content)))
                 }
             };
+            room = room.checked_sub(raw.bytes().len()).ok_or_else(too_large)?;
             let next = numbers.len();
             labelled.push((raw, label.map(|label| *numbers.entry(label).or_insert(next))));
         }

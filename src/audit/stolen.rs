@@ -29,7 +29,7 @@ pub struct Stolen {
 pub struct Searcher {
     index: Index,
     /// The releases that may be hits.
-    pub visible: Bitset,
+    visible: Bitset,
     visible_count: usize,
 }
 
@@ -43,12 +43,11 @@ fn vector_of(release: &Release) -> Vec<f32> {
 }
 
 impl Searcher {
-    /// With `pace` it is trained as a server's would be. Only the first `visible` can be hits.
+    /// With `pace` it is trained as a server's would be.
     pub fn new(
         settings: &Settings,
         guard: &Guard,
         releases: &[Release],
-        visible: usize,
         pace: Option<&dyn Pace>,
     ) -> Result<Self> {
         let mut index = Index::new(settings, guard);
@@ -69,9 +68,16 @@ impl Searcher {
             }
             _ => {}
         }
-        let mut searcher = Self { index, visible: Bitset::default(), visible_count: visible };
-        (0..visible as Slot).for_each(|slot| _ = searcher.visible.insert(slot));
+        let mut searcher =
+            Self { index, visible: Bitset::default(), visible_count: releases.len() };
+        (0..releases.len() as Slot).for_each(|slot| _ = searcher.visible.insert(slot));
         Ok(searcher)
+    }
+
+    /// Leaves the releases from `first` on in the index, and out of the hits.
+    pub fn hide_from(&mut self, first: usize) {
+        (first..self.visible_count).for_each(|slot| self.visible.remove(slot as Slot));
+        self.visible_count = first;
     }
 
     pub fn search(&self, releases: &[Release], probe: &Probe, query: &Query) -> Found {
@@ -139,7 +145,7 @@ impl Stolen {
             settings.spec().metric.map(|it| if it == Metric::Dot { Metric::L2 } else { it });
         let by_distance =
             SettingsSpec { metric, ..settings.spec().clone() }.try_into().map_err(Halt::Invalid)?;
-        let scan = Searcher::new(&by_distance, &guard, &releases, releases.len(), None)?;
+        let scan = Searcher::new(&by_distance, &guard, &releases, None)?;
         Ok(Self { settings: settings.clone(), key, guard, releases, scan })
     }
 

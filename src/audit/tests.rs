@@ -120,7 +120,7 @@ fn attacks_fall_to_their_baselines_at_a_tiny_epsilon() {
         let report = Report::of(&sample);
         for name in ATTACKS.into_iter().chain(["recall_at_10"]) {
             let metric = report.get(name);
-            assert!(metric.value.unwrap() < metric.baseline.unwrap() + 0.15, "{metric:?}");
+            assert!((metric.value.unwrap() - metric.baseline.unwrap()).abs() < 0.15, "{metric:?}");
             assert!(metric.unprotected.unwrap() > 0.93, "{metric:?}");
         }
     }

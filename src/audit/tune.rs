@@ -72,6 +72,13 @@ pub struct CurvePoint {
     pub mutual_information: Option<f64>,
 }
 
+impl CurvePoint {
+    /// By a standard error, which guards against stopping on a lucky draw.
+    fn reaches(&self, recall: f64) -> bool {
+        self.recall_at_10.midpoint(self.recall_interval[0]) >= recall
+    }
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Tuning {
     pub curve: Vec<CurvePoint>,
@@ -149,7 +156,8 @@ impl Tuner<'_> {
             .map_or(0.5, |elements| f64::from(elements) / 4.0);
         let mut curve: Vec<CurvePoint> = Vec::new();
         for step in 0..=HIGHEST_GRID {
-            let is_unmet = matches!(goal, Goal::MinRecall(least) if curve.iter().all(|it| it.recall_at_10 < least));
+            let is_unmet =
+                matches!(goal, Goal::MinRecall(least) if !curve.iter().any(|it| it.reaches(least)));
             if step < GRID || is_unmet {
                 curve.extend(self.measure(first * f64::from(1 << step))?);
                 self.pace.report(step.min(GRID) as f32 / (GRID + BISECTIONS + 1) as f32);
@@ -159,7 +167,7 @@ impl Tuner<'_> {
     }
 
     fn least_with_recall(&self, least: f64, curve: &[CurvePoint]) -> Result<Option<CurvePoint>> {
-        let Some(at) = curve.iter().position(|point| point.recall_at_10 >= least) else {
+        let Some(at) = curve.iter().position(|point| point.reaches(least)) else {
             return Ok(None);
         };
         let (mut low, mut best) =
@@ -167,10 +175,7 @@ impl Tuner<'_> {
         for step in 1..=BISECTIONS {
             let middle = short((low * best.epsilon).sqrt(), f64::ceil);
             match self.measure(middle)? {
-                // Half of the interval's width guards against stopping on a lucky draw.
-                Some(point) if point.recall_at_10.midpoint(point.recall_interval[0]) >= least => {
-                    best = point
-                }
+                Some(point) if point.reaches(least) => best = point,
                 _ => low = middle,
             }
             self.pace.report((GRID + step) as f32 / (GRID + BISECTIONS + 1) as f32);
@@ -212,14 +217,16 @@ pub fn tune(sample: &Sample, goal: Goal, pace: &dyn Pace) -> Result<Tuning> {
     }
     let verdict = match (&measured, goal, curve.last()) {
         (Some(it), ..) => format!(
-            "Epsilon {} gives recall@10 of {:.2} among {} records; expect less in a larger collection. There, someone with the key and a record finds its sketch {:.0}% of the time.",
+            "Epsilon {} gives recall@10 of {:.2} ({:.2} to {:.2}) among {} records; expect less in a larger collection. There, someone with the key and a record finds its sketch {:.0}% of the time.",
             it.epsilon,
             it.recall_at_10,
+            it.recall_interval[0],
+            it.recall_interval[1],
             sample.members().len(),
             100.0 * it.linkage_top1
         ),
         (None, Goal::MinRecall(least), Some(last)) => format!(
-            "No epsilon reaches recall@10 of {least}: the best, up to epsilon {}, is {:.2}. Mode \"encrypted\" keeps all the recall.",
+            "No epsilon reaches recall@10 of {least} by a safe margin: the best, up to epsilon {}, is {:.2}. Mode \"encrypted\" keeps all the recall.",
             last.epsilon, last.recall_at_10
         ),
         (None, ..) => "No epsilon meets that goal with these settings.".into(),

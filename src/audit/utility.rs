@@ -24,7 +24,7 @@ pub struct Utility {
 }
 
 fn searcher(stolen: &Stolen, pace: Option<&dyn Pace>) -> Result<Searcher> {
-    Searcher::new(&stolen.settings, &stolen.guard, &stolen.releases, stolen.releases.len(), pace)
+    Searcher::new(&stolen.settings, &stolen.guard, &stolen.releases, pace)
 }
 
 fn hits(

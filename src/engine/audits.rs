@@ -20,7 +20,17 @@ impl Engine {
         parts: Vec<Part>,
         publish_to: Option<&Arc<Collection>>,
     ) -> Result<Job> {
-        let traits = |it: &Settings| (it.sketch_description(), it.mode(), it.spec().keep);
+        let traits = |it: &Settings| {
+            let (spec, privacy) = (it.spec(), &it.spec().privacy);
+            (
+                it.sketch_description(),
+                it.mode(),
+                it.classic(),
+                spec.keep,
+                spec.threshold,
+                privacy.tolerance,
+            )
+        };
         if publish_to.is_some_and(|it| traits(it.settings()) != traits(sample.settings())) {
             return Err(Error::AuditOfOtherSettings);
         }

@@ -1,11 +1,11 @@
 //! Long work: one job runs at a time, at low priority, and its outcome is filed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::{FairMutex, Mutex};
+use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -69,10 +69,24 @@ impl Pace for Control {
 pub struct Jobs {
     /// Those that run or wait. It is held while a job's record is read or changed.
     live: Mutex<HashMap<String, Arc<Control>>>,
-    turn: FairMutex<()>,
+    /// The ids of those that wait, the first of which runs.
+    queue: Mutex<VecDeque<String>>,
+    moved: Condvar,
 }
 
 impl Jobs {
+    /// False if the job left the queue first.
+    fn await_turn(&self, id: &String) -> bool {
+        let mut queue = self.queue.lock();
+        self.moved.wait_while(&mut queue, |queue| queue.contains(id) && queue[0] != *id);
+        queue.contains(id)
+    }
+
+    fn leave_queue(&self, id: &str) {
+        self.queue.lock().retain(|other| other != id);
+        self.moved.notify_all();
+    }
+
     pub(super) fn stop_all(&self) {
         self.live.lock().values().for_each(|control| control.stops.store(true, Ordering::Relaxed));
     }
@@ -91,7 +105,7 @@ impl Job {
             }
             (JobState::Running, None) => {
                 self.state = JobState::Failed;
-                self.error = Some("the server stopped before it was done; start it again".into());
+                self.error = Some("the server stopped before it was done, or could not store its result; start it again".into());
             }
             _ => {}
         }
@@ -131,9 +145,12 @@ impl Engine {
 
         let (engine, control, started) =
             (self.clone(), live.entry(job.id.clone()).or_default().clone(), job.clone());
+        self.jobs.queue.lock().push_back(job.id.clone());
         std::thread::spawn(move || {
-            let _turn = engine.jobs.turn.lock();
-            let outcome = catch_unwind(AssertUnwindSafe(|| POOL.install(|| work(&*control))));
+            let run = || catch_unwind(AssertUnwindSafe(|| POOL.install(|| work(&*control))));
+            let outcome =
+                if engine.jobs.await_turn(&job.id) { run() } else { Ok(Err(Halt::Cancelled)) };
+            engine.jobs.leave_queue(&job.id);
             let mut live = engine.jobs.live.lock();
             live.remove(&job.id);
             if control.stops.load(Ordering::Relaxed) {
@@ -159,6 +176,15 @@ impl Engine {
         Ok(started)
     }
 
+    /// Refuses a job early, before its sample takes memory.
+    pub fn check_room_for_job(&self) -> Result<()> {
+        if self.jobs.live.lock().len() < limits::LIVE_JOBS {
+            Ok(())
+        } else {
+            Err(Error::TooManyJobs)
+        }
+    }
+
     pub fn job(&self, id: &str) -> Result<Job> {
         self.job_among(id, &self.jobs.live.lock())
     }
@@ -182,6 +208,7 @@ impl Engine {
             job.state = JobState::Cancelled;
             self.file(&job.key(), &job)?;
             control.stops.store(true, Ordering::Relaxed);
+            self.jobs.leave_queue(id);
         }
         Ok(job)
     }

@@ -27,3 +27,5 @@ pub const COLLECTIONS: usize = 1_000;
 pub const LIVE_JOBS: usize = 8;
 /// Jobs whose outcome is kept. The oldest make room.
 pub const KEPT_JOBS: usize = 256;
+/// An audit's sample, as coordinates, elements and sketches.
+pub const SAMPLE_BYTES: usize = 256 << 20;

@@ -120,8 +120,14 @@ impl Metrics {
         );
         let leakage = registered(&scrape, leakage);
         for (engine, collection) in engine.into_iter().cycle().zip(&collections) {
-            let report =
-                engine.leakage(collection).map_err(|it| prometheus::Error::Msg(it.to_string()))?;
+            // A published audit that cannot be read must not cost the whole scrape.
+            let report = engine.leakage(collection).unwrap_or_else(|error| {
+                tracing::error!(
+                    collection = collection.name().as_str(),
+                    "cannot read its audit: {error}"
+                );
+                collection.leakage()
+            });
             for (metric, value) in report.metrics.iter().filter_map(|it| Some((it, it.value?))) {
                 leakage
                     .with_label_values(&[

@@ -104,6 +104,24 @@ impl Targets {
         .within(-1.0, 1.0)
     }
 
+    /// The attacker is granted the best of a few blends with what records are usually like.
+    fn judge_with_prior(&self, guesses: &DMatrix<f32>) -> Estimate {
+        let size = guesses.norm()
+            / (guesses.ncols() as f32).sqrt()
+            / self.prior.norm().max(f32::MIN_POSITIVE);
+        let blended = |weight: f32| {
+            let mut guesses = guesses.clone();
+            guesses
+                .column_iter_mut()
+                .for_each(|mut guess| guess.axpy(weight * size, &self.prior, 1.0));
+            self.judge(&guesses)
+        };
+        [0.3, 1.0, 3.0, 100.0]
+            .map(blended)
+            .into_iter()
+            .fold(self.judge(guesses), |best, it| if it.value > best.value { it } else { best })
+    }
+
     pub fn baseline(&self) -> f64 {
         Estimate::mean((0..self.truth.ncols()).map(|at| self.closeness(at, self.prior.column(0))))
             .value
@@ -111,17 +129,16 @@ impl Targets {
 
     /// From one or more releases of each target, by someone with the hash key.
     pub fn with_key(&self, lab: &Lab, releases: &[&Stolen]) -> Result<Estimate> {
-        Ok(self.judge(&match &self.candidates {
-            Some(candidates) => sets::guess(lab, self, candidates, releases)?,
-            None => vectors::guess(lab, self, releases)?,
-        }))
+        Ok(match &self.candidates {
+            Some(candidates) => self.judge(&sets::guess(lab, self, candidates, releases)?),
+            None => self.judge_with_prior(&vectors::guess(lab, self, releases)?),
+        })
     }
 
     /// By a query for each coordinate or candidate, through the same search as the server's.
     fn by_scores(&self, lab: &Lab, stolen: &Stolen) -> Result<Estimate> {
         let releases = &stolen.releases[..stolen.releases.len().min(QUERIED)];
-        let searcher =
-            Searcher::new(&stolen.settings, &stolen.guard, releases, releases.len(), None)?;
+        let searcher = Searcher::new(&stolen.settings, &stolen.guard, releases, None)?;
         let scores = |raw: &Raw| -> Result<DVector<f32>> {
             let mut scores = DVector::zeros(releases.len());
             let found = searcher.search(
@@ -146,7 +163,8 @@ impl Targets {
                 (None, _) => along(1.0)?,
             })
         })?;
-        Ok(self.judge(&DMatrix::from_columns(&rows).transpose()))
+        let guesses = DMatrix::from_columns(&rows).transpose();
+        Ok(self.judge_with_prior(&guesses))
     }
 }
 

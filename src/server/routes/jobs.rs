@@ -35,6 +35,7 @@ fn accepted(job: &Job) -> Reply {
     request_body = AuditRequest, responses((status = 202, description = "Started.", body = Job)))]
 pub async fn audit(Loaded(engine): Loaded, OwnerKey(key): OwnerKey, Body(body): Body) -> Reply {
     blocking(move || {
+        engine.check_room_for_job()?;
         let (sample, parts, publish_to) = api::parse::<AuditRequest>(&body)?.into_parts()?;
         let publish_to = publish_to.map(|name| engine.unlock(&name, key.as_ref())).transpose()?;
         accepted(&engine.start_audit(sample, parts, publish_to.as_ref())?)
@@ -49,6 +50,7 @@ pub async fn audit(Loaded(engine): Loaded, OwnerKey(key): OwnerKey, Body(body): 
     request_body = TuneRequest, responses((status = 202, description = "Started.", body = Job)))]
 pub async fn tune(Loaded(engine): Loaded, Body(body): Body) -> Reply {
     blocking(move || {
+        engine.check_room_for_job()?;
         let (sample, goal) = api::parse::<TuneRequest>(&body)?.into_parts()?;
         accepted(&engine.start_tuning(sample, goal)?)
     })
