@@ -139,7 +139,7 @@ fn the_denoiser_keeps_a_record_unlike_its_sample() {
     // It lies about 20 from the plane, and the noise moves it by less than 1.
     let unusual = Vec::from_iter(point(&mut random(1), 16).iter().map(|it| 10.0 * it));
     collection.insert([json!({"id": "unusual", "vector": unusual})]);
-    let answer = collection.query(json!({"vector": unusual, "k": 1}));
+    let answer = collection.query(json!({"vector": unusual, "k": 1, "exact": true}));
     assert_eq!(ids(&answer), ["unusual"]);
     assert!(scores(&answer)[0].abs() < 4.0, "{answer}");
 }
