@@ -59,16 +59,17 @@ def dense_speed(speed: Part) -> Verdict:
     return Verdict("LSH answers faster on dense data", _share(lsh < minhash), evidence)
 
 
-def sparse_accuracy(sketches: Part, accuracy: Part) -> Verdict:
+def sparse_accuracy(sketches: Part, accuracy: Part) -> list[Verdict]:
     lsh, minhash = equal_bits_map(sketches, SPARSE)
     gain = Estimate.of_change(minhash, lsh)
     leads = (by_epsilon(accuracy, SPARSE, family, "map") for family in (MINHASH, LSH))
     ahead = [Estimate.of(runs).low > 0 for runs in np.subtract(*leads)]
-    evidence = (
-        f"mAP {gain.percent()} at {BITS:,} bits. Under noise it is ahead at "
-        f"{sum(ahead)} of {len(EPSILONS)} epsilons"
-    )
-    return Verdict("MinHash does better on sparse sets", _share([gain.low > 0, *ahead]), evidence)
+    claim = "MinHash is more accurate on sparse sets"
+    noisy = f"Better mAP at {sum(ahead)} of {len(EPSILONS)} epsilons"
+    return [
+        Verdict(claim, _share([gain.low > 0]), f"At {BITS:,} bits: mAP {gain.percent()}"),
+        Verdict(f"{claim} under noise, at {EQUAL_EPSILON}", _share(ahead), noisy),
+    ]
 
 
 def by_epsilon(part: Part, data: str, family: str, *metric: str) -> Array:
@@ -143,7 +144,7 @@ def verdicts(sketches: Part, accuracy: Part, attacks: Part, speed: Part) -> list
     return [
         dense_map(sketches),
         dense_speed(speed),
-        sparse_accuracy(sketches, accuracy),
+        *sparse_accuracy(sketches, accuracy),
         *_privacy(resists, ATTACKS, RESISTANCE, accuracy, attacks),
         *_privacy(leaks, LEAKS, LESS_LEAKAGE, accuracy, attacks),
     ]

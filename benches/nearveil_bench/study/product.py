@@ -43,7 +43,7 @@ ATTACKS = {
     "attribute_accuracy": "Attribute accuracy",
 }
 LEAKS = {"label_information": "Label bits", "mutual_information_lower": "Identity bits"}
-TIMED_DATA, TIMED_MODES, SIZES = [real.GLOSSES, SPARSE], ["none", noise(8)], [2000, 8000, 32_000]
+TIMED_DATA, TIMED_MODES, SIZES = [real.GLOSSES, SPARSE], ["none", noise(8)], [1500, 4500, 13_500]
 LATENCY_SECONDS = 0.2
 
 
