@@ -120,16 +120,20 @@ pub fn membership(lab: &Lab) -> Result<Vec<Metric>> {
             each(lab.sample.outsiders(), lab.pace, best)?,
         );
         outsiders.sort_by(f32::total_cmp);
+        // Members that tie with the bar, as copies do, are accused by lot.
         let found = |rank: usize| {
-            Estimate::share(
-                members.iter().map(|&score| score > outsiders[outsiders.len() - 1 - rank]),
-            )
+            let bar = outsiders[outsiders.len() - 1 - rank];
+            let above = outsiders.iter().filter(|&&score| score > bar).count();
+            let tied = outsiders.iter().filter(|&&score| score == bar).count();
+            let by_lot = || rand::random_range(0..=tied) <= rank - above;
+            Estimate::share(members.iter().map(|&score| score > bar || (score == bar && by_lot())))
         };
         // The bar is itself uncertain, by about two deviations of the count above it.
         let reach = 2 * (accused + 1).isqrt();
-        let interval =
-            [found(accused.saturating_sub(reach)).interval[0], found(accused + reach).interval[1]];
-        Ok([auc(&members, &outsiders), Estimate { interval, ..found(accused) }])
+        let (estimate, low, high) =
+            (found(accused), found(accused.saturating_sub(reach)), found(accused + reach));
+        let interval = [low.interval[0].min(estimate.value), high.interval[1].max(estimate.value)];
+        Ok([auc(&members, &outsiders), Estimate { interval, ..estimate }])
     })?;
     let heading = |name, unit, meaning| Heading {
         name,

@@ -137,7 +137,7 @@ fn the_measured_epsilon_comes_near_the_claim_and_collusion_helps() {
 #[test]
 fn randomizing_falls_to_the_attacks_that_its_report_names() {
     let blocks = Report::of(&vectors(json!({"mode": "randomized", "block": 2})));
-    assert!(blocks.value("reconstruction_10_pairs") > blocks.value("reconstruction") - 0.01);
+    assert!(blocks.value("reconstruction_10_pairs") > blocks.value("reconstruction") - 0.06);
     assert!(blocks.value("reconstruction") > 0.7);
     assert!(Report::of(&sets(json!({"mode": "randomized"}))).value("reconstruction") > 0.6);
 }

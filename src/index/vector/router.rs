@@ -201,7 +201,7 @@ impl Router {
         routed.assignments.iter().filter(|it| it.residual > fit.misfit_above).count()
     }
 
-    /// Adds the `probes` best buckets of `blocks` to `visits`. With `surely`, content identical to
+    /// Fills the empty `visits` with the `probes` best buckets. With `surely`, content identical to
     /// the query is in one of them.
     pub fn route_query(
         &self,
@@ -212,10 +212,17 @@ impl Router {
         visits: &mut Vec<Visit>,
     ) {
         match self {
-            Self::Learned(centroids, _) => {
-                let likeliest =
-                    if surely { centroids.count() } else { Centroids::shortlist_for(probes) };
-                centroids.route(query, likeliest, probes, scratch, blocks, visits);
+            Self::Learned(centroids, fit) => {
+                if !surely {
+                    let likeliest = Centroids::shortlist_for(probes);
+                    centroids.route(query, likeliest, probes, scratch, blocks, visits);
+                    // Far from every centroid, their sketches are too rough to rank them.
+                    if visits.iter().any(|visit| visit.centroid_key <= 4.0 * fit.misfit_above) {
+                        return;
+                    }
+                    visits.clear();
+                }
+                centroids.route(query, centroids.count(), probes, scratch, blocks, visits);
             }
             Self::Hashed(tables, _) => {
                 let remoteness = tables.remoteness(&query.values, &mut scratch.estimates);
