@@ -11,8 +11,20 @@ use crate::support::{
 
 /// Far more work than the requests that a test makes while it runs.
 fn long_audit() -> Value {
-    let collection = merged(settings("set", "noise"), json!({"typical_size": 1000}));
+    sized_audit(512)
+}
+
+fn sized_audit(typical_size: u32) -> Value {
+    let privacy = json!({"mode": "noise", "epsilon": 8, "mechanism": "laplace"});
+    let collection = json!({"kind": "set", "typical_size": typical_size, "privacy": privacy});
     json!({"collection": collection, "items": sample("set", 10_000)})
+}
+
+#[test]
+fn a_sample_whose_sketches_would_fill_memory_is_refused() {
+    let server = Server::new();
+    let detail = server.send("POST", "/v1/leakage/audit", sized_audit(1024)).invalid("items");
+    assert!(detail.contains("256 MiB"), "{detail}");
 }
 
 fn tuning(goal: Value) -> Value {
