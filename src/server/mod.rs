@@ -81,7 +81,9 @@ impl Server {
             .with_graceful_shutdown(async { _ = draining.await });
         let serving = tokio::spawn(serving.into_future());
 
-        let engine = tokio::task::spawn_blocking(move || Engine::open(&options));
+        // The allocator keeps what a thread has freed until that thread ends, so this one does.
+        let (loaded, engine) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || _ = loaded.send(Engine::open(&options)));
         let engine = Arc::new(engine.await.expect("loading does not panic")?);
         let _ = app.engine.set(engine.clone());
         tracing::info!("listening on http://{address}");

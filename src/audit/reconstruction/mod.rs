@@ -131,7 +131,10 @@ impl Targets {
     pub fn with_key(&self, lab: &Lab, releases: &[&Stolen]) -> Result<Estimate> {
         Ok(match &self.candidates {
             Some(candidates) => self.judge(&sets::guess(lab, self, candidates, releases)?),
-            None => self.judge_with_prior(&vectors::guess(lab, self, releases)?),
+            None => (vectors::guesses(lab, self, releases)?.iter())
+                .map(|guesses| self.judge_with_prior(guesses))
+                .max_by(|a, b| a.value.total_cmp(&b.value))
+                .expect("there is always one"),
         })
     }
 

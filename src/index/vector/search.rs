@@ -18,6 +18,8 @@ use crate::privacy::VectorProbe;
 
 /// A threshold query starts by looking for this many, and looks further while hits keep coming.
 const FIRST_THRESHOLD_REACH: usize = 30;
+/// For each record within reach, of which there are several candidates.
+const FILTER_NANOSECONDS: f32 = 60.0;
 
 #[derive(Default)]
 struct Scratch {
@@ -107,8 +109,10 @@ impl VectorIndex {
         let mut scanned = 0;
         loop {
             let reach = wanted as f32 * dilution + f32::from(scope.except.is_some());
-            let effort = effort(buckets, reach, query).filter(|effort| effort.cost < budget)?;
-            budget -= effort.cost;
+            // Calibration does not count testing the filter on each of those.
+            let testing = if scope.filter.is_some() { reach * FILTER_NANOSECONDS } else { 0.0 };
+            let effort = effort(buckets, reach, query).filter(|it| it.cost + testing < budget)?;
+            budget -= effort.cost + testing;
             let passed = shortlist(buckets, effort, reach as usize, is_open, scope, scratch);
             scanned += scratch.visits.len() * ENTRIES_PER_BLOCK;
             if passed < wanted {
