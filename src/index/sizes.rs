@@ -23,13 +23,11 @@ impl Sizes {
 
     /// `planes` are the index's, with the sketch already in them.
     pub fn push(&mut self, sketch: &SymbolSketch, planes: &[Plane]) {
-        let nonzero = sketch.symbols().iter().filter(|&&symbol| symbol != 0).count() as f32;
+        let (nonzero, weight) = (sketch.nonzero() as f32, self.population.weight(sketch));
         self.nonzero.push(nonzero);
-        self.saturated += usize::from(self.is_saturated(nonzero));
-        let weights = self.population.weights().iter().zip(sketch.symbols());
-        let weight: u32 = weights.map(|(weight, &symbol)| weight * u32::from(symbol != 0)).sum();
-        self.weights.push(weight as f32);
-        self.population.add(weight as f32);
+        self.saturated += usize::from(self.noise.is_saturated(nonzero.into()));
+        self.weights.push(weight);
+        self.population.add(weight);
         if self.weights.len() >= TILE && self.weights.len().is_power_of_two() {
             self.refit(planes);
         }
@@ -68,11 +66,10 @@ impl Sizes {
     }
 
     pub fn remove(&mut self, slot: Slot) {
-        self.saturated -= usize::from(self.is_saturated(self.nonzero[slot as usize]));
+        self.saturated -= usize::from(self.is_saturated(slot));
     }
 
-    /// With most bins occupied, a sketch matches other full ones whatever they hold.
-    fn is_saturated(&self, nonzero: f32) -> bool {
-        self.noise.occupied(nonzero.into()) > 0.75 * self.noise.bins() as f64
+    pub fn is_saturated(&self, slot: Slot) -> bool {
+        self.noise.is_saturated(self.nonzero[slot as usize].into())
     }
 }

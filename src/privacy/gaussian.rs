@@ -19,7 +19,7 @@ use crate::model::{Invalid, Metric, limits};
 #[derive(Debug, Clone, Copy)]
 pub struct GaussianMechanism {
     dim: usize,
-    normalises: bool,
+    metric: Metric,
     epsilon: f64,
     delta: f64,
     radius: f64,
@@ -49,13 +49,12 @@ impl GaussianMechanism {
                 (width / root, (steps_apart / cells_apart) as i64, 1e5 / root)
             }
         };
-        let normalises = metric == Metric::Cosine;
         let mechanism =
-            Self { dim, normalises, epsilon, delta, radius, mu, cell, steps_per_cell, most_cells };
+            Self { dim, metric, epsilon, delta, radius, mu, cell, steps_per_cell, most_cells };
         if cell <= 0.0 || mechanism.sigma() > f64::from(limits::COORDINATE) / 1e3 {
             return Err(Invalid::new("privacy.epsilon", "is too small for this dim; raise it"));
         }
-        if normalises && cell * most_cells < 1.0 {
+        if mechanism.normalises() && cell * most_cells < 1.0 {
             let field = if hash_width.is_some() { "privacy.width" } else { "privacy.radius" };
             return Err(Invalid::new(field, "is too small for unit vectors; raise it"));
         }
@@ -70,7 +69,7 @@ impl GaussianMechanism {
         noise: &mut NoiseSource,
     ) -> Result<Vec<f32>, Invalid> {
         let squares = || vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
-        let unit = if self.normalises { squares().sqrt() * self.cell } else { self.cell };
+        let unit = if self.normalises() { squares().sqrt() * self.cell } else { self.cell };
         let cells = |value: &f32| f64::from(*value) / unit;
         if vector.iter().any(|value| cells(value).abs() > self.most_cells) {
             let detail = "is too long for noise of this radius to hide anything in it";
@@ -97,6 +96,10 @@ impl GaussianMechanism {
         self.dim
     }
 
+    pub fn metric(&self) -> Metric {
+        self.metric
+    }
+
     pub fn delta(&self) -> f64 {
         self.delta
     }
@@ -107,7 +110,7 @@ impl GaussianMechanism {
 
     /// Whether records are scaled to length 1 before the noise.
     pub fn normalises(&self) -> bool {
-        self.normalises
+        self.metric == Metric::Cosine
     }
 
     /// The standard deviation of the noise in each coordinate.
@@ -137,6 +140,6 @@ impl GaussianMechanism {
     /// Epsilon between any two records at all. There is none if their length is unbounded.
     pub fn epsilon_any_two(&self, releases: u32) -> Option<f64> {
         let mu = (2.0 + 2.0 * self.rounding()) / self.sigma() * f64::from(releases).sqrt();
-        self.normalises.then(|| epsilon_of(mu, self.delta))
+        self.normalises().then(|| epsilon_of(mu, self.delta))
     }
 }

@@ -10,7 +10,7 @@ use super::SymbolProbe;
 use super::noise_source::NoiseSource;
 use crate::kernel;
 
-const SLOTS: usize = 256;
+pub const SLOTS: usize = 256;
 /// After the slots comes one for the set's size, in half octaves.
 pub const BINS: usize = SLOTS + 1;
 pub const BITS_PER_SYMBOL: usize = 8;
@@ -38,6 +38,11 @@ impl MaskedMinHash {
 
     pub fn theta(&self) -> f64 {
         self.theta
+    }
+
+    /// Handicaps matter in proportion to a set's size.
+    pub(super) fn theta_at(&self, size: f64) -> f64 {
+        self.theta * size / f64::from(self.typical_size)
     }
 
     /// A record's symbols, or without `noise` a query's.

@@ -3,7 +3,7 @@
 //! A plain count is mostly noise from bins that hardly any record uses. So each bin is weighted by
 //! how often the collection uses it, which is read from noisy sketches alone and costs no privacy.
 
-use super::RandomizedResponse;
+use super::{RandomizedResponse, SymbolSketch};
 
 /// Weights are integers up to this, so that a sum does not depend on its order.
 const HEAVIEST: f64 = 1000.0;
@@ -55,6 +55,11 @@ impl Population {
     /// What each bin adds to the weight of a sketch that is nonzero there.
     pub fn weights(&self) -> &[u32] {
         &self.weights
+    }
+
+    pub fn weight(&self, sketch: &SymbolSketch) -> f32 {
+        let weights = self.weights.iter().zip(sketch.symbols());
+        weights.map(|(weight, &symbol)| weight * u32::from(symbol != 0)).sum::<u32>() as f32
     }
 
     pub fn add(&mut self, weight: f32) {

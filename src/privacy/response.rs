@@ -110,6 +110,11 @@ impl RandomizedResponse {
         bins - (bins - nonzero - bins * self.stray()) / self.kept()
     }
 
+    /// With most bins occupied, a sketch matches other full ones whatever they hold.
+    pub fn is_saturated(&self, nonzero: f64) -> bool {
+        self.occupied(nonzero) > 0.75 * self.bins as f64
+    }
+
     /// A function from a record's matches with `probe`, its nonzero bins and its weight, to an
     /// estimate of their Jaccard similarity. It is not clamped, so that it ranks well.
     pub fn scorer(

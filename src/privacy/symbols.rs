@@ -95,6 +95,10 @@ impl SymbolSketch {
         &self.symbols
     }
 
+    pub fn nonzero(&self) -> usize {
+        self.symbols.iter().filter(|&&symbol| symbol != 0).count()
+    }
+
     /// The symbols from the low bits up. They always fill whole bytes.
     pub(super) fn packed(&self) -> Vec<u8> {
         let bits = usize::from(self.bits_per_symbol);

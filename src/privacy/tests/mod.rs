@@ -1,6 +1,7 @@
 mod claims;
 mod client;
 mod estimates;
+mod false_matches;
 mod randomized;
 mod rows;
 mod sampler;
