@@ -1,6 +1,5 @@
-use std::path::PathBuf;
-
 use super::Outcome;
+use super::input::{Input, OtherColumns, Purpose};
 use super::lines;
 use super::places::Remote;
 use super::secret::ask_settings;
@@ -11,18 +10,25 @@ use crate::privacy::is_record_sketch;
 pub struct Arguments {
     #[command(flatten)]
     remote: Remote,
-    /// Items as JSON lines, or - for standard input
-    file: PathBuf,
+    #[command(flatten)]
+    input: Input,
     /// What to do with an id that is stored. `skip` makes it safe to run again in noise mode
     #[arg(long, default_value = "replace", value_parser = ["replace", "skip", "fail"])]
     if_exists: String,
 }
 
-pub fn run(Arguments { remote, file, if_exists }: &Arguments) -> Outcome {
+pub fn run(Arguments { remote, input, if_exists }: &Arguments) -> Outcome {
     let (client, path) = remote.connect()?;
-    let takes_sketches = ask_settings(remote)?.is_sketched_by_client();
+    let settings = ask_settings(remote)?;
+    let takes_sketches = settings.is_sketched_by_client();
+    let other_columns = if settings.noise().is_some_and(|noise| !noise.allow_payload) {
+        OtherColumns::LeftOut("This collection takes no payloads")
+    } else {
+        OtherColumns::Payload
+    };
+    let purpose = Purpose { settings: &settings, other_columns, stored_in: Some(remote) };
     let mut counts = [("inserted", 0), ("replaced", 0), ("skipped", 0)];
-    let outcome = lines::in_batches(file, 500, |batch| {
+    let outcome = input.in_batches(&purpose, 500, |batch| {
         for line in batch {
             let item = api::parse::<NewItem>(line.text.as_bytes()).map_err(|it| line.blame(it))?;
             // The server would refuse it too, but only once it had seen it.

@@ -12,14 +12,18 @@ const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Line {
-    number: usize,
+    pub number: usize,
     pub text: String,
 }
 
 impl Line {
     pub fn blame(&self, error: impl Display) -> Failure {
-        format!("line {}: {error}", self.number).into()
+        at_line(self.number, error)
     }
+}
+
+pub fn at_line(number: usize, error: impl Display) -> Failure {
+    format!("line {number}: {error}").into()
 }
 
 /// Names the line at fault in a refused batch, or else the batch's first.
@@ -31,23 +35,45 @@ pub fn blame(batch: &[Line], error: ClientError) -> Failure {
 }
 
 /// Gives `visit` the lines that are not blank, up to `most` at a time. `-` is standard input.
-pub fn in_batches(path: &Path, most: usize, mut visit: impl FnMut(&[Line]) -> Outcome) -> Outcome {
-    let unreadable = |error| format!("cannot read {}: {error}", path.display());
-    let reader: Box<dyn BufRead> = match path.to_str() {
-        Some("-") => Box::new(io::stdin().lock()),
-        _ => Box::new(BufReader::with_capacity(1 << 20, File::open(path).map_err(unreadable)?)),
-    };
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    for (number, text) in (1..).zip(reader.lines()) {
-        let mut text = text.map_err(|error| format!("line {number}: {}", unreadable(error)))?;
+pub fn in_batches(path: &Path, most: usize, visit: impl FnMut(&[Line]) -> Outcome) -> Outcome {
+    batched(read(path)?, most, visit)
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path) -> Result<Box<dyn BufRead>, Failure> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    let file = File::open(path).map_err(|error| unreadable(path, error))?;
+    Ok(Box::new(BufReader::with_capacity(1 << 20, file)))
+}
+
+fn unreadable(path: &Path, error: io::Error) -> String {
+    format!("cannot read {}: {error}", path.display())
+}
+
+/// The lines that are not blank.
+pub fn read(path: &Path) -> Result<impl Iterator<Item = Result<Line, Failure>>, Failure> {
+    let lines = (1..).zip(open(path)?.lines()).map(|(number, text)| {
+        let mut text = text.map_err(|error| at_line(number, unreadable(path, error)))?;
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
-        if text.trim().is_empty() {
-            continue;
-        }
-        bytes += text.len();
-        batch.push(Line { number, text });
+        Ok(Line { number, text })
+    });
+    Ok(lines.filter(|line| !line.as_ref().is_ok_and(|line| line.text.trim().is_empty())))
+}
+
+pub fn batched(
+    lines: impl Iterator<Item = Result<Line, Failure>>,
+    most: usize,
+    mut visit: impl FnMut(&[Line]) -> Outcome,
+) -> Outcome {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    for line in lines {
+        let line = line?;
+        bytes += line.text.len();
+        batch.push(line);
         if batch.len() == most || bytes >= BATCH_BYTES {
             visit(&std::mem::take(&mut batch))?;
             bytes = 0;

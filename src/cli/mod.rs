@@ -3,6 +3,7 @@
 mod audit;
 mod demo;
 mod import;
+mod input;
 mod keygen;
 mod lines;
 mod places;

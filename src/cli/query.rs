@@ -1,8 +1,8 @@
 use std::io::Write;
-use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
+use super::input::{Input, OtherColumns, Purpose};
 use super::lines::{self, Line};
 use super::places::Remote;
 use super::secret::{Secret, ask_settings};
@@ -17,8 +17,8 @@ const CONTENT_FIELDS: [&str; 6] = ["vector", "vector_b64", "set", "text", "field
 pub struct Arguments {
     #[command(flatten)]
     remote: Remote,
-    /// Queries as JSON lines, or - for standard input. An `id` beside content labels the answer
-    file: PathBuf,
+    #[command(flatten)]
+    input: Input,
     #[command(flatten)]
     secret: Secret,
     /// The most hits, for lines that do not say
@@ -39,12 +39,16 @@ enum Sending {
 
 pub fn run(arguments: &Arguments) -> Outcome {
     let (client, path) = arguments.remote.connect()?;
-    let sending = match arguments.secret.sketcher(&arguments.remote)? {
-        Some(sketcher) => Sending::Sketched(sketcher.into()),
-        None if ask_settings(&arguments.remote)?.is_sketched_by_client() => Sending::OnlySketches,
-        None => Sending::AsItIs,
+    let (sending, settings) = match arguments.secret.sketcher(&arguments.remote)? {
+        Some((sketcher, settings)) => (Sending::Sketched(sketcher.into()), settings),
+        None => match ask_settings(&arguments.remote)? {
+            settings if settings.is_sketched_by_client() => (Sending::OnlySketches, settings),
+            settings => (Sending::AsItIs, settings),
+        },
     };
-    lines::in_batches(&arguments.file, 100, |batch| {
+    let other_columns = OtherColumns::LeftOut("A query has no use for them");
+    let purpose = Purpose { settings: &settings, other_columns, stored_in: None };
+    arguments.input.in_batches(&purpose, 100, |batch| {
         let prepare = |line: &Line| prepare(line, arguments, &sending).map_err(|it| line.blame(it));
         let (labels, queries): (Vec<_>, Vec<_>) =
             batch.iter().map(prepare).collect::<Result<_, _>>()?;

@@ -20,8 +20,8 @@ pub struct Secret {
 }
 
 impl Secret {
-    /// `None` if no secret was given.
-    pub fn sketcher(&self, remote: &Remote) -> Result<Option<ClientSketcher>, Failure> {
+    /// A sketcher and the settings that it works under, or `None` if no secret was given.
+    pub fn sketcher(&self, remote: &Remote) -> Result<Option<(ClientSketcher, Settings)>, Failure> {
         let Some(path) = &self.secret_file else { return Ok(None) };
         let secret = read_key_file(path)?;
         if remote
@@ -36,19 +36,25 @@ impl Secret {
             }
             None => pinned(ask_settings(remote)?, path, &remote.collection)?,
         };
-        Ok(Some(ClientSketcher::new(&settings, &secret)?))
+        Ok(Some((ClientSketcher::new(&settings, &secret)?, settings)))
+    }
+
+    pub fn asks_server(&self) -> bool {
+        self.settings.is_none()
     }
 }
 
 /// Trusts the server's settings the first time, and notes them beside the secret. A server that
-/// could change them later could ask for sketches with no noise.
+/// could change them later could ask for sketches with no noise, or of more columns.
 fn pinned(settings: Settings, secret: &Path, collection: &str) -> Result<Settings, Failure> {
     let mut path = secret.as_os_str().to_owned();
     path.push(format!(".{collection}.json"));
     let path = Path::new(&path);
     let known = path.exists().then(|| read_settings(path)).transpose();
     match known.map_err(|error| format!("{}: {error}", path.display()))? {
-        Some(known) if known.sketch_description() == settings.sketch_description() => {}
+        Some(known)
+            if known.sketch_description() == settings.sketch_description()
+                && known.spec().fields == settings.spec().fields => {}
         Some(_) => {
             let advice = "if you recreated the collection, delete that file";
             return Err(format!(

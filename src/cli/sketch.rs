@@ -1,10 +1,10 @@
 use std::io::Write;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::lines::{self, Line};
+use super::input::{Input, OtherColumns, Purpose};
+use super::lines::Line;
 use super::places::Remote;
 use super::secret::Secret;
 use super::{Failure, Outcome};
@@ -15,8 +15,8 @@ use crate::model::{Mode, Record};
 pub struct Arguments {
     #[command(flatten)]
     remote: Remote,
-    /// Items as JSON lines, or - for standard input
-    file: PathBuf,
+    #[command(flatten)]
+    input: Input,
     #[command(flatten)]
     secret: Secret,
     /// Sketch for querying, with no noise. Only the lossy modes tell the two apart
@@ -29,7 +29,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Outcome {
     let sketcher = arguments.secret.sketcher(&arguments.remote)?;
-    let sketcher = sketcher.ok_or("pass --secret-file FILE; `nearveil keygen FILE` writes one")?;
+    let (sketcher, settings) =
+        sketcher.ok_or("pass --secret-file FILE; `nearveil keygen FILE` writes one")?;
     if sketcher.mode() == Mode::Noise && !arguments.queries {
         eprintln!(
             "keep this output, and import it again to retry: sketching a record twice spends its epsilon twice"
@@ -54,7 +55,15 @@ pub fn run(arguments: &Arguments) -> Outcome {
             None => format!("{{\"id\":{id},\"sketch\":\"{sketch}\"}}\n"),
         })
     };
-    lines::in_batches(&arguments.file, 1000, |batch| {
+    let other_columns = if arguments.with_payloads {
+        OtherColumns::Payload
+    } else {
+        OtherColumns::LeftOut("--with-payloads passes them on, for the server to read")
+    };
+    let stored_in =
+        (arguments.secret.asks_server() && !arguments.queries).then_some(&arguments.remote);
+    let purpose = Purpose { settings: &settings, other_columns, stored_in };
+    arguments.input.in_batches(&purpose, 1000, |batch| {
         let sketched: Vec<_> =
             batch.par_iter().map(|line| sketch(line).map_err(|it| line.blame(it))).collect();
         let text = sketched.into_iter().collect::<Result<String, _>>()?;

@@ -1,6 +1,9 @@
 //! The HTTP client that commands use.
 
+use std::io::Read;
+
 use serde_json::Value;
+use ureq::Body;
 use ureq::http::header::AUTHORIZATION;
 use ureq::http::{Method, Request};
 use zeroize::Zeroizing;
@@ -63,22 +66,39 @@ impl Client {
         self.call(Method::POST, path, body.to_string())
     }
 
+    /// The body of a reply of any length, to be read as it arrives.
+    pub fn stream(&self, path: &str) -> Result<impl Read + use<>, ClientError> {
+        Ok(self.send(Method::GET, path, String::new())?.into_reader())
+    }
+
     fn call(&self, method: Method, path: &str, body: String) -> Result<Value, ClientError> {
-        let exchange = || {
-            let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-            for (name, value) in &self.headers {
-                request = request.header(name, value.as_str());
-            }
-            let mut response = self.agent.run(request.body(body)?)?;
-            Ok((response.status(), response.body_mut().with_config().read_json::<Value>()?))
-        };
-        match exchange().map_err(|error| ClientError::Transport(self.url.clone(), error))? {
-            (status, reply) if status.is_success() => Ok(reply),
-            (status, problem) => Err(ClientError::Refused {
-                status: status.as_u16(),
-                detail: problem["detail"].as_str().unwrap_or_default().into(),
-                field: problem["field"].as_str().map(String::from),
-            }),
+        self.json(self.send(method, path, body)?)
+    }
+
+    /// The body of a reply that is not a refusal.
+    fn send(&self, method: Method, path: &str, body: String) -> Result<Body, ClientError> {
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        for (name, value) in &self.headers {
+            request = request.header(name, value.as_str());
         }
+        let exchange = || self.agent.run(request.body(body)?);
+        let (head, body) = exchange().map_err(|error| self.unreachable(error))?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let problem = self.json(body)?;
+        Err(ClientError::Refused {
+            status: head.status.as_u16(),
+            detail: problem["detail"].as_str().unwrap_or_default().into(),
+            field: problem["field"].as_str().map(String::from),
+        })
+    }
+
+    fn json(&self, body: Body) -> Result<Value, ClientError> {
+        body.into_with_config().read_json().map_err(|error| self.unreachable(error))
+    }
+
+    fn unreachable(&self, error: ureq::Error) -> ClientError {
+        ClientError::Transport(self.url.clone(), error)
     }
 }

@@ -25,5 +25,6 @@ mod set_queries;
 mod sketch_like;
 mod spec;
 mod start;
+mod tables;
 mod unless_similar;
 mod vector_queries;

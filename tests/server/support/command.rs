@@ -21,6 +21,14 @@ impl Ran {
         self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// Checks that standard error holds these words.
+    #[track_caller]
+    pub fn saying(self, words: &str) -> Self {
+        let message = String::from_utf8_lossy(&self.0.stderr);
+        assert!(message.contains(words), "{message}");
+        self
+    }
+
     #[track_caller]
     pub fn fails_with(self, words: &str) {
         let message = String::from_utf8_lossy(&self.0.stderr);

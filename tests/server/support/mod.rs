@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Collection, ids, list, scores};
+pub use command::Ran;
 pub use data::{
     KINDS, MODES, client_settings, content, in_a_plane, is_lossy, item, merged, point, random,
     settings, vector_b64,
