@@ -29,6 +29,7 @@ pub mod api;
 pub mod engine;
 
 pub mod audit;
+pub mod matching;
 
 mod index;
 pub mod leakage;

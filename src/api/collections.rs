@@ -147,6 +147,8 @@ struct Limits {
     hashes: usize,
     live_jobs: usize,
     kept_jobs: usize,
+    link_pairs: usize,
+    cluster_items: usize,
     sample_bytes: usize,
 }
 
@@ -185,6 +187,8 @@ impl Default for ServerInfo {
                 hashes: limits::HASHES,
                 live_jobs: limits::LIVE_JOBS,
                 kept_jobs: limits::KEPT_JOBS,
+                link_pairs: limits::LINK_PAIRS,
+                cluster_items: limits::CLUSTER_ITEMS,
                 sample_bytes: limits::SAMPLE_BYTES,
             },
         }

@@ -10,6 +10,7 @@ mod filter;
 mod items;
 mod json;
 mod list;
+mod matching;
 mod queries;
 mod text;
 
@@ -21,6 +22,7 @@ pub use items::{
     ScrollReply, ScrollRequest, UpsertReply, UpsertRequest,
 };
 pub use json::{BadJson, parse};
+pub use matching::{ClusterRequest, DedupRequest, KeepRule, LinkRequest};
 pub use queries::{BatchReply, BatchRequest, QueryReply, QueryRequest};
 
 /// Carries the key of a collection in its owner's custody.

@@ -27,34 +27,13 @@ use self::estimate::Estimate;
 use self::stolen::Stolen;
 use crate::crypto::Key;
 use crate::leakage::{self, Bound, Facts, Metric};
-use crate::model::{Invalid, Settings};
+use crate::model::{Halt, Pace, Settings};
 use crate::privacy::Guard;
 
 /// The releases of one record that colluders pool.
 const COLLUDERS: u32 = 4;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Halt {
-    #[error(transparent)]
-    Invalid(#[from] Invalid),
-    #[error("it was cancelled")]
-    Cancelled,
-}
-
 type Result<T> = std::result::Result<T, Halt>;
-
-/// How long work reports its progress, and learns that it should stop.
-pub trait Pace: Sync {
-    /// Called often, so it may also let other threads run.
-    fn should_stop(&self) -> bool;
-
-    /// `share` runs from 0 to 1.
-    fn report(&self, share: f32);
-
-    fn check(&self) -> Result<()> {
-        if self.should_stop() { Err(Halt::Cancelled) } else { Ok(()) }
-    }
-}
 
 /// A group of metrics.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, ToSchema, clap::ValueEnum)]

@@ -1,4 +1,4 @@
-//! The server's own records: jobs, and published audits.
+//! The server's own records: jobs with their output, and published audits.
 //!
 //! They are the payloads of a hidden encrypted collection, and so are durable, sealed, purged and
 //! re-wrapped like any other. It is made on first need.
@@ -9,48 +9,54 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Collection, Engine, Error, Result};
-use crate::model::{CollectionName, Content, Id, IfExists, Item, Payload, Record, limits};
+use crate::model::{CollectionName, Content, Id, IfExists, Payload, Record};
 
-fn parse<T: DeserializeOwned>(item: &Item) -> Result<T> {
-    let json = item.payload.as_ref().map_or("", Payload::as_json);
-    serde_json::from_str(json).map_err(|_| Error::damaged("a job's record is unreadable"))
-}
+#[derive(Clone)]
+pub(super) struct Archive(pub Arc<Collection>);
 
 impl Engine {
-    fn archive(&self) -> Option<Arc<Collection>> {
-        self.collections.read().get(CollectionName::ARCHIVE).cloned()
+    pub(super) fn archive(&self) -> Option<Archive> {
+        self.collections.read().get(CollectionName::ARCHIVE).cloned().map(Archive)
     }
 
-    pub(super) fn file(&self, key: &str, value: &impl Serialize) -> Result<()> {
-        let archive = self.archive().map_or_else(|| self.create_archive(), Ok)?;
+    pub(super) fn archive_or_new(&self) -> Result<Archive> {
+        self.archive().map_or_else(|| self.create_archive().map(Archive), Ok)
+    }
+}
+
+impl Archive {
+    pub fn put(&self, key: &str, value: &impl Serialize) -> Result<()> {
         let payload = Payload::new(&serde_json::to_string(value).expect("a record is JSON"))?;
         let record = Record {
             id: Id::new(key)?,
             content: Content::Set(vec!["".into()]),
             payload: Some(payload),
         };
-        archive.upsert(vec![record], IfExists::Replace).map(drop)
+        self.0.upsert(vec![record], IfExists::Replace).map(drop)
     }
 
-    pub(super) fn filed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let (Some(archive), Ok(id)) = (self.archive(), Id::new(key)) else { return Ok(None) };
-        archive.get(&[id])?.first().map(parse).transpose()
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let Ok(id) = Id::new(key) else { return Ok(None) };
+        let Some(item) = self.0.get(&[id])?.pop() else { return Ok(None) };
+        serde_json::from_str(item.payload.as_ref().map_or("", Payload::as_json))
+            .map_err(|_| Error::damaged("a record of the server's own is unreadable"))
+    }
+
+    /// Oldest first.
+    fn keys(&self, prefix: &str) -> Vec<Id> {
+        let state = self.0.state.read();
+        let ids = state.items.from(0).map(|slot| state.items.id(slot));
+        ids.filter(|id| id.as_str().starts_with(prefix)).cloned().collect()
     }
 
     /// The records whose keys start with `prefix`, oldest first.
-    pub(super) fn all_filed<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
-        let (mut records, mut cursor) = (Vec::new(), Some(0));
-        while let Some((archive, from)) = self.archive().zip(cursor) {
-            let page = archive.scroll(from, limits::BATCH, None)?;
-            for item in page.items.iter().filter(|item| item.id.as_str().starts_with(prefix)) {
-                records.push(parse(item)?);
-            }
-            cursor = page.next_cursor;
-        }
-        Ok(records)
+    pub fn all<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
+        self.keys(prefix).iter().filter_map(|key| self.get(key.as_str()).transpose()).collect()
     }
 
-    pub(super) fn unfile(&self, key: &str) -> Result<()> {
-        self.archive().map_or(Ok(()), |archive| archive.delete(vec![Id::new(key)?]).map(drop))
+    /// Removes at once the records whose keys start with any of `prefixes`, and counts them.
+    pub fn remove(&self, prefixes: &[&str]) -> Result<usize> {
+        let keys = Vec::from_iter(prefixes.iter().flat_map(|prefix| self.keys(prefix)));
+        if keys.is_empty() { Ok(0) } else { self.0.delete(keys) }
     }
 }

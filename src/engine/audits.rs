@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::jobs::Finished;
 use super::{Collection, Engine, Error, Job, Result};
 use crate::audit::{self, Audit, Goal, Part, Sample};
 use crate::leakage::Report;
-use crate::model::Settings;
+use crate::model::{Pace, Settings};
+use crate::privacy::CollectionId;
 
 /// By the collection's id, so that one recreated under its name starts with none.
-pub(super) fn published_key(id: crate::privacy::CollectionId) -> String {
+fn published_key(id: CollectionId) -> String {
     format!("audit {}", hex::encode(id.0))
 }
 
@@ -35,21 +37,33 @@ impl Engine {
             return Err(Error::AuditOfOtherSettings);
         }
         let publish_to = publish_to.map(|collection| collection.manifest.id);
-        let publish = move |engine: &Engine, audit: &Audit| {
+        let work = move |pace: &dyn Pace| Ok(audit::audit(&sample, &parts, pace)?);
+        self.start_job("audit", Vec::new(), work, move |engine, audit, output| {
+            output.write(&audit, &audit.metrics)?;
             let exists = |id: &_| engine.collections().iter().any(|it| it.manifest.id == *id);
-            publish_to.filter(exists).map_or(Ok(()), |id| engine.file(&published_key(id), audit))
-        };
-        self.start_job("audit", move |pace| audit::audit(&sample, &parts, pace), publish)
+            if let Some(id) = publish_to.filter(exists) {
+                engine.archive_or_new()?.put(&published_key(id), &audit)?;
+            }
+            Ok(Finished::Reported)
+        })
     }
 
     pub fn start_tuning(self: &Arc<Self>, sample: Sample, goal: Goal) -> Result<Job> {
-        self.start_job("tune", move |pace| audit::tune(&sample, goal, pace), |_, _| Ok(()))
+        let work = move |pace: &dyn Pace| Ok(audit::tune(&sample, goal, pace)?);
+        self.start_job("tune", Vec::new(), work, |_, tuning, output| {
+            output.write(&tuning, &tuning.curve).and(Ok(Finished::Reported))
+        })
+    }
+
+    pub(super) fn withdraw_audit(&self, id: CollectionId) -> Result<()> {
+        self.archive().map_or(Ok(()), |it| it.remove(&[&published_key(id)]).map(drop))
     }
 
     /// The collection's own report, followed by the metrics of the audit published to it.
     pub fn leakage(&self, collection: &Collection) -> Result<Report> {
         let mut report = collection.leakage();
-        let audit: Option<Audit> = self.filed(&published_key(collection.manifest.id))?;
+        let audit: Option<Audit> =
+            self.archive().map_or(Ok(None), |it| it.get(&published_key(collection.manifest.id)))?;
         report
             .metrics
             .extend(audit.into_iter().flat_map(|it| it.metrics).filter(|it| it.n.is_some()));

@@ -10,7 +10,6 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
-use super::audits::published_key;
 use super::jobs::Jobs;
 use super::log::Log;
 use super::manifest::{LockedManifest, Manifest};
@@ -43,7 +42,7 @@ pub struct Engine {
     /// Held while a collection is created, unlocked or dropped.
     pub(super) changing: Mutex<()>,
     pub(super) master: MasterKey,
-    pub(super) jobs: Jobs,
+    pub(super) jobs: Arc<Jobs>,
     wake: mpsc::SyncSender<Signal>,
     upkeep: Option<JoinHandle<()>>,
     /// `None` in memory. Last, so that its lock is released after the stores have closed.
@@ -88,15 +87,18 @@ impl Engine {
         let (collections, (wake, signals)) = (Arc::<Collections>::default(), mpsc::sync_channel(1));
         let shared = collections.clone();
         let list = move || shared.read().values().cloned().collect();
-        let upkeep = Some(std::thread::spawn(move || upkeep::run(list, purge_deadline, signals)));
+        let jobs = Arc::<Jobs>::default();
+        let watched = jobs.clone();
+        let upkeep =
+            std::thread::spawn(move || upkeep::run(list, &watched, purge_deadline, signals));
         Self {
             collections,
             locked: RwLock::default(),
-            jobs: Jobs::default(),
+            jobs,
             changing: Mutex::new(()),
             master,
             wake,
-            upkeep,
+            upkeep: Some(upkeep),
             data_dir,
         }
     }
@@ -190,17 +192,20 @@ impl Engine {
         let _changing = self.changing.lock();
         let locked = self.locked.read().get(name).cloned();
         if let Some(locked) = locked {
+            self.erase_jobs_of(locked.id)?;
             locked.folder.erase()?;
             self.locked.write().remove(name);
-            return self.unfile(&published_key(locked.id)).and(Ok(None));
+            return self.withdraw_audit(locked.id).and(Ok(None));
         }
         let collection = self.loaded(name).ok_or(Error::NoSuchCollection)?;
         collection.is_closing.store(true, Ordering::Relaxed);
+        self.erase_jobs_of(collection.manifest.id)
+            .inspect_err(|_| collection.is_closing.store(false, Ordering::Relaxed))?;
         let (_rebuilding, _writer) = (collection.rebuilding.lock(), collection.writer.lock());
         let store = collection.state.read().log.store.clone();
         store.erase_collection()?;
         self.collections.write().remove(name);
-        self.unfile(&published_key(collection.manifest.id))?;
+        self.withdraw_audit(collection.manifest.id)?;
         Ok(Some(collection.count()))
     }
 

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::crypto::KeyFileError;
-use crate::model::{Invalid, limits};
+use crate::model::{Halt, Invalid, limits};
 use crate::privacy::Unreadable;
 use crate::store::StoreError;
 
@@ -36,6 +36,10 @@ pub enum Error {
     WrongOwnerKey,
     #[error("there is no such job; only the newest {} are kept", limits::KEPT_JOBS)]
     NoSuchJob,
+    #[error("a job has rows only once it is done")]
+    JobNotDone,
+    #[error("the two collections' sketches cannot be compared: {0}")]
+    NotComparable(&'static str),
     #[error("{} jobs are running or waiting; try again when one has ended", limits::LIVE_JOBS)]
     TooManyJobs,
     #[error("the collection that publish_to names has other settings than those to audit")]
@@ -65,6 +69,15 @@ impl From<StoreError> for Error {
         match error {
             StoreError::Closed => Self::NoSuchCollection,
             error => Self::Store(Arc::new(error)),
+        }
+    }
+}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Invalid(invalid) => invalid.into(),
+            Halt::Cancelled => Self::Stopping,
         }
     }
 }

@@ -124,6 +124,11 @@ impl Items {
         self.by_first_row.range(first_row..).map(|(_, &slot)| slot)
     }
 
+    /// The rows of the live items, ascending.
+    pub fn live_rows(&self) -> Vec<RowNumber> {
+        self.alive.to_vec().into_iter().map(|slot| self.stored(slot).row).collect()
+    }
+
     pub fn alive(&self) -> &Bitset {
         &self.alive
     }

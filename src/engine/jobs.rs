@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Condvar, Mutex};
@@ -10,9 +10,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Engine, Error, Result, upkeep};
-use crate::audit::{Halt, Pace};
-use crate::model::limits;
+use super::archive::Archive;
+use super::job_output::{JobOutput, page_prefix};
+use super::{Collection, Engine, Error, Result, upkeep};
+use crate::crypto::Key;
+use crate::model::{Pace, limits};
+use crate::privacy::CollectionId;
+use crate::store::RowNumber;
 
 const PREFIX: &str = "job ";
 
@@ -31,8 +35,10 @@ pub enum JobState {
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub id: String,
-    /// `audit` or `tune`.
+    /// `audit`, `tune`, `dedup`, `link` or `cluster`.
     pub kind: String,
+    /// The collections that it reads.
+    pub collections: Vec<String>,
     pub state: JobState,
     /// From 0 to 1.
     pub progress: f32,
@@ -41,14 +47,53 @@ pub struct Job {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// Once it is done: an `Audit` or a `Tuning`. Lists leave it out.
+    /// Once it is done: an `Audit`, `Tuning`, `DedupResult`, `LinkResult` or `ClusterResult`.
+    /// Lists leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<HashMap<String, Value>>)]
     pub result: Option<Value>,
 }
 
+/// A job as the archive has it, without its result.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Filed {
+    pub job: Job,
+    /// The ids of its collections.
+    sources: Vec<[u8; 16]>,
+    /// Their heads when its output last named only stored items, and the time then.
+    pub heads: Vec<RowNumber>,
+    pub scrubbed_at: u64,
+}
+
+impl Filed {
+    pub fn reads(&self, id: CollectionId) -> bool {
+        self.sources.contains(&id.0)
+    }
+
+    pub fn sources_among(&self, all: &[Arc<Collection>]) -> Option<Vec<Arc<Collection>>> {
+        let find = |id: &[u8; 16]| all.iter().find(|it| it.manifest.id.0 == *id).cloned();
+        self.sources.iter().map(find).collect()
+    }
+}
+
+pub(super) fn key(id: &str) -> String {
+    [PREFIX, id].concat()
+}
+
+pub(super) fn all(archive: &Archive) -> Result<Vec<Filed>> {
+    archive.all(PREFIX)
+}
+
+pub(super) fn remove(archive: &Archive, id: &str) -> Result<usize> {
+    archive.remove(&[&key(id), &page_prefix(id)])
+}
+
+pub(super) fn heads(sources: &[Arc<Collection>]) -> Vec<RowNumber> {
+    sources.iter().map(|it| it.peek(|state| state.head)).collect()
+}
+
 #[derive(Default)]
-struct Control {
+pub(super) struct Control {
     progress: AtomicU32,
     stops: AtomicBool,
 }
@@ -61,17 +106,22 @@ impl Pace for Control {
     }
 
     fn report(&self, share: f32) {
-        self.progress.store(share.to_bits(), Ordering::Relaxed);
+        self.progress.fetch_max(share.to_bits(), Ordering::Relaxed);
     }
 }
 
+type Live = HashMap<String, Arc<Control>>;
+
 #[derive(Default)]
-pub struct Jobs {
-    /// Those that run or wait. It is held while a job's record is read or changed.
-    live: Mutex<HashMap<String, Arc<Control>>>,
+pub(super) struct Jobs {
+    /// Those that run or wait. It is held while a job's record is read or changed, and is taken
+    /// before any lock of a collection.
+    pub live: Mutex<Live>,
     /// The ids of those that wait, the first of which runs.
     queue: Mutex<VecDeque<String>>,
     moved: Condvar,
+    /// Seconds since 1970.
+    pub next_scrub: AtomicU64,
 }
 
 impl Jobs {
@@ -87,18 +137,19 @@ impl Jobs {
         self.moved.notify_all();
     }
 
-    pub(super) fn stop_all(&self) {
+    pub fn stop(&self, id: &str, live: &Live) {
+        live.get(id).inspect(|control| control.stops.store(true, Ordering::Relaxed));
+        self.leave_queue(id);
+    }
+
+    pub fn stop_all(&self) {
         self.live.lock().values().for_each(|control| control.stops.store(true, Ordering::Relaxed));
     }
 }
 
 impl Job {
-    fn key(&self) -> String {
-        [PREFIX, &self.id].concat()
-    }
-
     /// The record as it stands, given the jobs that this process runs.
-    fn refreshed(mut self, live: &HashMap<String, Arc<Control>>) -> Self {
+    fn refreshed(mut self, live: &Live) -> Self {
         match (self.state, live.get(&self.id)) {
             (JobState::Running, Some(control)) => {
                 self.progress = f32::from_bits(control.progress.load(Ordering::Relaxed))
@@ -113,67 +164,98 @@ impl Job {
     }
 }
 
+/// What the last step of a job did.
+#[derive(PartialEq)]
+pub(super) enum Finished {
+    Reported,
+    /// It deleted items. Its rows are the record of that, so they stay until the next purge.
+    Deleted,
+}
+
 impl Engine {
-    /// Queues `work`. What it returns goes to `finish`, unless the job was cancelled meanwhile.
-    pub(super) fn start_job<T: Serialize + Send>(
+    /// Queues `work` on `sources`. What it returns goes to `finish`, which writes the output,
+    /// unless the job was cancelled meanwhile.
+    pub(super) fn start_job<T: Send>(
         self: &Arc<Self>,
         kind: &str,
-        work: impl FnOnce(&dyn Pace) -> std::result::Result<T, Halt> + Send + 'static,
-        finish: impl FnOnce(&Engine, &T) -> Result<()> + Send + 'static,
+        sources: Vec<Arc<Collection>>,
+        work: impl FnOnce(&dyn Pace) -> Result<T> + Send + 'static,
+        finish: impl FnOnce(&Engine, T, &JobOutput) -> Result<Finished> + Send + 'static,
     ) -> Result<Job> {
-        let (id, created_at) = (hex::encode(rand::random::<[u8; 16]>()), upkeep::now());
         let job = Job {
-            id,
+            id: hex::encode(rand::random::<[u8; 16]>()),
             kind: kind.into(),
+            collections: sources.iter().map(|it| it.name().as_str().into()).collect(),
             state: JobState::Running,
             progress: 0.0,
-            created_at,
+            created_at: upkeep::now(),
             error: None,
             result: None,
         };
+        let mut filed = Filed {
+            job: job.clone(),
+            sources: sources.iter().map(|it| it.manifest.id.0).collect(),
+            heads: heads(&sources),
+            scrubbed_at: job.created_at,
+        };
+        let archive = self.archive_or_new()?;
+        let control = self.enqueue(&archive, &filed, &sources)?;
+
+        let (engine, id) = (self.clone(), job.id.clone());
+        std::thread::spawn(move || {
+            let run = || catch_unwind(AssertUnwindSafe(|| POOL.install(|| work(&*control))));
+            let outcome =
+                if engine.jobs.await_turn(&id) { run() } else { Ok(Err(Error::Stopping)) };
+            engine.jobs.leave_queue(&id);
+            let mut live = engine.jobs.live.lock();
+            live.remove(&id);
+            if control.stops.load(Ordering::Relaxed) {
+                return;
+            }
+            let output = JobOutput::new(archive.clone(), &id, sources.first().map(|it| &**it));
+            let conclude = |found| {
+                filed.scrubbed_at = upkeep::now();
+                match finish(&engine, found, &output)? {
+                    Finished::Reported => filed.scrub(&archive, &sources).map(drop),
+                    Finished::Deleted => Ok(()),
+                }
+            };
+            match outcome.map(|outcome| outcome.and_then(conclude)) {
+                Ok(Ok(())) => (filed.job.state, filed.job.progress) = (JobState::Done, 1.0),
+                Ok(Err(error)) => filed.job.error = Some(error.to_string()),
+                Err(_) => filed.job.error = Some("the server failed; its log has the cause".into()),
+            }
+            if filed.job.error.is_some() {
+                filed.job.state = JobState::Failed;
+            }
+            if let Err(error) = archive.put(&key(&id), &filed) {
+                tracing::error!("cannot store a job's outcome: {error}");
+            }
+        });
+        Ok(job)
+    }
+
+    fn enqueue(
+        &self,
+        archive: &Archive,
+        filed: &Filed,
+        sources: &[Arc<Collection>],
+    ) -> Result<Arc<Control>> {
         let mut live = self.jobs.live.lock();
         if live.len() >= limits::LIVE_JOBS {
             return Err(Error::TooManyJobs);
         }
-        let mut older: Vec<Job> = self.all_filed(PREFIX)?;
+        if sources.iter().any(|it| it.is_closing.load(Ordering::Relaxed)) {
+            return Err(Error::Stopping);
+        }
+        let mut older = all(archive)?;
         older.truncate((older.len() + 1).saturating_sub(limits::KEPT_JOBS));
-        older
-            .iter()
-            .filter(|it| !live.contains_key(&it.id))
-            .try_for_each(|it| self.unfile(&it.key()))?;
-        self.file(&job.key(), &job)?;
-
-        let (engine, control, started) =
-            (self.clone(), live.entry(job.id.clone()).or_default().clone(), job.clone());
-        self.jobs.queue.lock().push_back(job.id.clone());
-        std::thread::spawn(move || {
-            let run = || catch_unwind(AssertUnwindSafe(|| POOL.install(|| work(&*control))));
-            let outcome =
-                if engine.jobs.await_turn(&job.id) { run() } else { Ok(Err(Halt::Cancelled)) };
-            engine.jobs.leave_queue(&job.id);
-            let mut live = engine.jobs.live.lock();
-            live.remove(&job.id);
-            if control.stops.load(Ordering::Relaxed) {
-                return;
-            }
-            let outcome = match outcome {
-                Ok(Ok(result)) => finish(&engine, &result)
-                    .map(|()| serde_json::json!(result))
-                    .map_err(|it| it.to_string()),
-                Ok(Err(halt)) => Err(halt.to_string()),
-                Err(_) => Err("the server failed; its log has the cause".into()),
-            };
-            let job = match outcome {
-                Ok(result) => {
-                    Job { state: JobState::Done, progress: 1.0, result: Some(result), ..job }
-                }
-                Err(error) => Job { state: JobState::Failed, error: Some(error), ..job },
-            };
-            if let Err(error) = engine.file(&job.key(), &job) {
-                tracing::error!("cannot store a job's outcome: {error}");
-            }
-        });
-        Ok(started)
+        for Filed { job, .. } in older.iter().filter(|it| !live.contains_key(&it.job.id)) {
+            remove(archive, &job.id)?;
+        }
+        archive.put(&key(&filed.job.id), filed)?;
+        self.jobs.queue.lock().push_back(filed.job.id.clone());
+        Ok(live.entry(filed.job.id.clone()).or_default().clone())
     }
 
     /// Refuses a job early, before its sample takes memory.
@@ -185,31 +267,44 @@ impl Engine {
         }
     }
 
-    pub fn job(&self, id: &str) -> Result<Job> {
-        self.job_among(id, &self.jobs.live.lock())
+    fn filed_job(&self, id: &str, live: &Live) -> Result<(Archive, Filed)> {
+        let archive = self.archive().ok_or(Error::NoSuchJob)?;
+        let filed: Filed = archive.get(&key(id))?.ok_or(Error::NoSuchJob)?;
+        Ok((archive, Filed { job: filed.job.refreshed(live), ..filed }))
     }
 
-    fn job_among(&self, id: &str, live: &HashMap<String, Arc<Control>>) -> Result<Job> {
-        Ok(self.filed::<Job>(&[PREFIX, id].concat())?.ok_or(Error::NoSuchJob)?.refreshed(live))
+    /// A job without its result.
+    pub fn job(&self, id: &str) -> Result<Job> {
+        Ok(self.filed_job(id, &self.jobs.live.lock())?.1.job)
+    }
+
+    /// The output of a job that is done. `owner_key` is that of its collections, if they have one.
+    pub fn job_output(&self, id: &str, owner_key: Option<&Key>) -> Result<JobOutput> {
+        let (archive, Filed { job, .. }) = self.filed_job(id, &self.jobs.live.lock())?;
+        if job.state != JobState::Done {
+            return Err(Error::JobNotDone);
+        }
+        let source =
+            job.collections.first().map(|name| self.unlock(name, owner_key)).transpose()?;
+        Ok(JobOutput::new(archive, id, source.as_deref()))
     }
 
     /// Oldest first, without their results.
     pub fn jobs(&self) -> Result<Vec<Job>> {
         let live = self.jobs.live.lock();
-        let jobs = self.all_filed::<Job>(PREFIX)?.into_iter();
-        Ok(jobs.map(|job| Job { result: None, ..job.refreshed(&live) }).collect())
+        let filed = self.archive().map_or(Ok(Vec::new()), |archive| all(&archive))?;
+        Ok(filed.into_iter().map(|it| it.job.refreshed(&live)).collect())
     }
 
     /// A job that has ended stays as it is.
     pub fn cancel_job(&self, id: &str) -> Result<Job> {
         let live = self.jobs.live.lock();
-        let mut job = self.job_among(id, &live)?;
-        if let Some(control) = live.get(id).filter(|_| job.state == JobState::Running) {
-            job.state = JobState::Cancelled;
-            self.file(&job.key(), &job)?;
-            control.stops.store(true, Ordering::Relaxed);
-            self.jobs.leave_queue(id);
+        let (archive, mut filed) = self.filed_job(id, &live)?;
+        if filed.job.state == JobState::Running {
+            filed.job.state = JobState::Cancelled;
+            archive.put(&key(id), &filed)?;
+            self.jobs.stop(id, &live);
         }
-        Ok(job)
+        Ok(filed.job)
     }
 }

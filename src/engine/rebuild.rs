@@ -32,7 +32,8 @@ struct Rebuild<'a> {
 }
 
 impl Collection {
-    /// Returns once every item deleted or replaced before the call is gone from the disk.
+    /// Returns once every item deleted or replaced before the call is gone from its files.
+    /// [`Engine::purge`](super::Engine::purge) clears the output of jobs too.
     pub fn purge(&self) -> Result<()> {
         let _rebuilding = self.rebuilding.lock();
         let (old_log, garbage) = self.peek(|state| (state.log.clone(), state.garbage));
@@ -90,11 +91,8 @@ impl Rebuild<'_> {
     fn run(&self) -> Result<()> {
         let collection = self.collection;
         // A write is shown all at once, so the read lock alone gives a consistent view.
-        let old = collection.state.read();
-        let (head, garbage) = (old.head, old.garbage);
-        let alive = old.items.alive().to_vec().into_iter().map(|slot| old.items.stored(slot).row);
-        let alive = Vec::from_iter(alive);
-        drop(old);
+        let (head, garbage, alive) =
+            collection.peek(|old| (old.head, old.garbage, old.items.live_rows()));
 
         let mut state = RwLock::new(State::new(self.new_log.clone(), self.empty_index(&alive)?));
         let mut counted = HashSet::new();

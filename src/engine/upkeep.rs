@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
+use super::jobs::Jobs;
 use super::{Collection, Error, Result};
 
 /// A load that pauses for this long is taken to have ended.
@@ -67,6 +68,7 @@ impl Drop for Writing<'_> {
 /// Looks after `collections` until told to stop.
 pub fn run(
     collections: impl Fn() -> Vec<Arc<Collection>> + Send,
+    jobs: &Jobs,
     purge_deadline: Duration,
     signals: mpsc::Receiver<Signal>,
 ) {
@@ -81,7 +83,12 @@ pub fn run(
         }
         pause = TICK;
         failed_at.retain(|_, time| time.elapsed() < RETRY_AFTER);
-        for collection in collections() {
+        let collections = collections();
+        match jobs.scrub_overdue(&collections, purge_deadline) {
+            Ok(()) | Err(Error::Stopping) => {}
+            Err(error) => tracing::error!("cannot erase deleted items from jobs: {error}"),
+        }
+        for collection in collections {
             let name = collection.name().as_str();
             let chore = collection.chore(purge_deadline).filter(|_| !failed_at.contains_key(name));
             match chore.map(|chore| pool.install(|| collection.perform(chore))) {

@@ -16,6 +16,15 @@ use crate::model::{Condition, Filter, Payload, Scalar, limits};
 #[derive(Default)]
 pub struct FieldValues(SmallVec<[Scalar; 1]>);
 
+impl IntoIterator for FieldValues {
+    type Item = Scalar;
+    type IntoIter = smallvec::IntoIter<[Scalar; 1]>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 impl FieldValues {
     /// The values at each of `paths`.
     pub fn extract<'a>(

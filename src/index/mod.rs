@@ -16,8 +16,8 @@ mod vector;
 pub use bitset::Bitset;
 pub use filter::{Column, FieldValues, FilterIndex};
 pub use scope::Scope;
-pub use set::LookupKind;
-pub use vector::{Checkpoint, Denoiser};
+pub use set::{LookupKind, Records as SetRecords, similarity};
+pub use vector::{Checkpoint, Denoiser, exact_scores};
 
 use self::set::SetIndex;
 use self::symbols::SymbolIndex;

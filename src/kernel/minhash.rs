@@ -78,15 +78,50 @@ fn agreements_with<S: Simd>(
     out: &mut [u8],
 ) {
     const ROWS_AHEAD: usize = 16;
-    let first = u8x64::from_slice(simd, &query.0[..64]);
-    let second = u8x64::from_slice(simd, &query.0[64..]);
+    let query = halves(simd, query);
     for (at, (&row, out)) in rows.iter().zip(out).enumerate() {
         let ahead = &signatures[*rows.get(at + ROWS_AHEAD).unwrap_or(&row) as usize];
         prefetch(&ahead.0[0]);
         prefetch(&ahead.0[64]);
-        let stored = &signatures[row as usize].0;
-        let in_first = first.simd_eq(u8x64::from_slice(simd, &stored[..64])).to_bitmask();
-        let in_second = second.simd_eq(u8x64::from_slice(simd, &stored[64..])).to_bitmask();
-        *out = (in_first.count_ones() + in_second.count_ones()) as u8;
+        *out = agreeing(query, halves(simd, &signatures[row as usize])).count_ones() as u8;
     }
+}
+
+/// The number of slots in which two signatures agree.
+pub fn agreement(a: &Signature, b: &Signature) -> u8 {
+    dispatch!(level(), simd => agreeing(halves(simd, a), halves(simd, b)).count_ones() as u8)
+}
+
+/// Replaces `out` with the places of the `others` that agree with `query` in `least` slots or more,
+/// each with a bit for every such slot.
+pub fn close_to(query: &Signature, others: &[Signature], least: u8, out: &mut Vec<(u32, u128)>) {
+    out.clear();
+    dispatch!(level(), simd => close_to_with(simd, query, others, least, out));
+}
+
+#[simd]
+fn close_to_with<S: Simd>(
+    simd: S,
+    query: &Signature,
+    others: &[Signature],
+    least: u8,
+    out: &mut Vec<(u32, u128)>,
+) {
+    let query = halves(simd, query);
+    for (at, other) in (0..).zip(others) {
+        let slots = agreeing(query, halves(simd, other));
+        if slots.count_ones() >= least.into() {
+            out.push((at, slots));
+        }
+    }
+}
+
+#[inline(always)]
+fn halves<S: Simd>(simd: S, signature: &Signature) -> [u8x64<S>; 2] {
+    [u8x64::from_slice(simd, &signature.0[..64]), u8x64::from_slice(simd, &signature.0[64..])]
+}
+
+#[inline(always)]
+fn agreeing<S: Simd>(a: [u8x64<S>; 2], b: [u8x64<S>; 2]) -> u128 {
+    u128::from(a[0].simd_eq(b[0]).to_bitmask()) | u128::from(a[1].simd_eq(b[1]).to_bitmask()) << 64
 }

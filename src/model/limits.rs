@@ -29,5 +29,9 @@ pub const COLLECTIONS: usize = 1_000;
 pub const LIVE_JOBS: usize = 8;
 /// Jobs whose outcome is kept. The oldest make room.
 pub const KEPT_JOBS: usize = 256;
+/// Pairs that meet a link's threshold, before any are chosen.
+pub const LINK_PAIRS: usize = 20_000_000;
+/// Items to cluster. It takes four bytes for each pair of them.
+pub const CLUSTER_ITEMS: usize = 10_000;
 /// An audit's sample, as coordinates, elements and sketches.
 pub const SAMPLE_BYTES: usize = 256 << 20;

@@ -3,6 +3,7 @@
 mod filter;
 mod invalid;
 pub mod limits;
+mod pace;
 mod query;
 mod record;
 mod scalar;
@@ -12,6 +13,7 @@ mod settings_spec;
 
 pub use filter::{Condition, Filter};
 pub use invalid::Invalid;
+pub use pace::{Halt, Pace, Stage};
 pub use query::{Answer, Hit, Measure, Query, Subject};
 pub use record::{CollectionName, Content, Id, IfExists, Item, Payload, Record};
 pub use scalar::Scalar;

@@ -67,12 +67,7 @@ impl<'a> Query<'a> {
     pub fn check(&self, settings: &Settings) -> Result<(), Invalid> {
         Invalid::unless_in("k", self.most_hits(), 1..=limits::K)?;
         Invalid::unless_positive("recall", self.wanted_recall(), 1.0)?;
-        if let Some(threshold) = self.threshold {
-            let (lowest, highest) = settings.score_range();
-            if !(lowest..=highest).contains(&threshold) {
-                return Err(Invalid::new("threshold", settings.threshold_advice()));
-            }
-        }
+        self.threshold.map_or(Ok(()), |it| settings.check_threshold(it))?;
         let is_vector = matches!(settings.kind(), Kind::Vector { .. });
         if self.recall.is_some() && !is_vector {
             return Err(Invalid::new("recall", "applies to vectors only; leave it out"));

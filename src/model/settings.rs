@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Keep, KeyCustody, Metric, Mode, SettingsSpec, Shingle, SketchedBy};
+use super::{Invalid, Keep, KeyCustody, Metric, Mode, SettingsSpec, Shingle, SketchedBy};
 
 /// Below this, chance agreement drowns what a signature says.
 const LOWEST_SIGNATURE_SIMILARITY: f64 = 0.15;
@@ -166,6 +166,20 @@ impl Settings {
             floats
         ])
         .to_string()
+    }
+
+    /// A score turned so that more is better. It is its own inverse.
+    pub fn merit(&self, score: f32) -> f32 {
+        if matches!(self.kind, Kind::Vector { metric: Metric::L2, .. }) { -score } else { score }
+    }
+
+    /// Refuses a threshold that no score of this collection could be compared with.
+    pub fn check_threshold(&self, threshold: f64) -> Result<(), Invalid> {
+        let (lowest, highest) = self.score_range();
+        if (lowest..=highest).contains(&threshold) {
+            return Ok(());
+        }
+        Err(Invalid::new("threshold", self.threshold_advice()))
     }
 
     /// The thresholds that a query may give.

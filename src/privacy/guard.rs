@@ -4,7 +4,8 @@ use super::client::SketchReader;
 use super::pipeline::{Pipeline, Role, Sketched};
 use super::release::Body;
 use super::{
-    Fingerprint, GaussianMechanism, HiddenVector, LedgerKey, Probe, Release, SymbolMechanism,
+    Fingerprint, GaussianMechanism, HiddenVector, LedgerKey, Probe, Release, Sketch,
+    SymbolMechanism,
 };
 use crate::crypto::Key;
 use crate::kernel::minhash::SLOTS;
@@ -59,6 +60,11 @@ impl Guard {
             Pipeline::Vectors(_) => 0,
             Pipeline::Sets { lossy, .. } => lossy.map_or(SLOTS, |it| it.bins() * size_of::<u16>()),
         }
+    }
+
+    /// Whether vectors are stored under a secret rotation.
+    pub fn rotates_vectors(&self) -> bool {
+        matches!(&self.pipeline, Pipeline::Vectors(pipeline) if pipeline.rotates())
     }
 
     /// The rotation under which an index keeps vectors of `dim` coordinates.
@@ -123,6 +129,16 @@ impl Guard {
             }
             Body::Set(sketch, _) => Sketched::Set(sketch),
             Body::Symbols(sketch) => Sketched::Symbols(sketch),
+        };
+        self.probe_with(sketched, true)
+    }
+
+    /// The same, for a sketch that is only lent.
+    pub fn probe_sketch<'a>(&self, sketch: Sketch<'a>) -> Probe<'a> {
+        let sketched = match sketch {
+            Sketch::Vector(values) => Sketched::Vector(values.into()),
+            Sketch::Set(sketch) => Sketched::Set(sketch.clone()),
+            Sketch::Symbols(sketch) => Sketched::Symbols(sketch.clone()),
         };
         self.probe_with(sketched, true)
     }

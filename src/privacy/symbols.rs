@@ -100,7 +100,7 @@ impl SymbolSketch {
     }
 
     /// The symbols from the low bits up. They always fill whole bytes.
-    pub(super) fn packed(&self) -> Vec<u8> {
+    pub fn packed(&self) -> Vec<u8> {
         let bits = usize::from(self.bits_per_symbol);
         let mut bytes = Vec::with_capacity(self.symbols.len() * bits / 8);
         for eight in self.symbols.chunks(8) {
@@ -110,7 +110,7 @@ impl SymbolSketch {
         bytes
     }
 
-    pub(super) fn unpacked(bytes: &[u8], bits_per_symbol: u8) -> Option<Self> {
+    pub fn unpacked(bytes: &[u8], bits_per_symbol: u8) -> Option<Self> {
         let bits = Some(usize::from(bits_per_symbol)).filter(|bits| (1..16).contains(bits))?;
         let mut symbols = Vec::with_capacity(bytes.len() * 8 / bits);
         for eight in bytes.chunks(bits) {

@@ -79,6 +79,10 @@ impl VectorPipeline {
         }
     }
 
+    pub fn rotates(&self) -> bool {
+        self.rotation.is_some()
+    }
+
     /// Whether a stored vector is the record itself.
     pub fn keeps_records(&self) -> bool {
         self.rotation.is_none() && self.noise().is_none()

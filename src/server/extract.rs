@@ -7,7 +7,7 @@ use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Serialize;
 
@@ -128,6 +128,19 @@ pub fn json(value: &impl Serialize) -> Reply {
     let mut response = Response::new(bytes.into());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     Ok(response)
+}
+
+/// A reply whose pieces are made, off the connection's thread, as the client takes them. An error
+/// breaks the connection, so that a part is never taken for the whole.
+pub fn streamed(
+    content_type: &'static str,
+    pieces: impl Iterator<Item = Result<Vec<u8>, Error>> + Send + 'static,
+) -> Response {
+    let stream = futures_util::stream::unfold(pieces, async |mut pieces| {
+        let next = tokio::task::spawn_blocking(move || Some((pieces.next()?, pieces)));
+        next.await.expect("making a piece does not panic")
+    });
+    ([(CONTENT_TYPE, content_type)], axum::body::Body::from_stream(stream)).into_response()
 }
 
 /// Runs work that may wait for the disk or take long, off the threads that serve connections.

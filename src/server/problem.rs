@@ -90,6 +90,8 @@ impl From<Error> for Problem {
             Error::NotAlike => (Status::CONFLICT, "sketch_settings_conflict"),
             Error::OtherFingerprint(_) => (Status::CONFLICT, "fingerprint_mismatch"),
             Error::NoSuchJob => (Status::NOT_FOUND, "job_not_found"),
+            Error::JobNotDone => (Status::CONFLICT, "job_not_done"),
+            Error::NotComparable(_) => (Status::CONFLICT, "sketches_not_comparable"),
             Error::TooManyJobs => (Status::TOO_MANY_REQUESTS, "too_many_jobs"),
             Error::AuditOfOtherSettings => (Status::CONFLICT, "settings_conflict"),
             Error::Locked => (Status::LOCKED, "collection_locked"),
@@ -115,6 +117,7 @@ impl From<Error> for Problem {
             Error::OtherFingerprint(Some((list, at))) => Some(format!("{list}[{at}].sketch")),
             Error::OtherFingerprint(None) => Some("sketch".into()),
             Error::AuditOfOtherSettings => Some("publish_to".into()),
+            Error::NotComparable(_) => Some("with".into()),
             Error::NotAlike => Some("sketch_like".into()),
             _ => None,
         };

@@ -6,15 +6,17 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
 use super::problem::Problem;
+use crate::engine::{ClusterResult, ClusterRow, DedupResult, DedupRow, LinkResult, LinkRow};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "nearveil"),
-    components(schemas(Problem, crate::audit::Audit, crate::audit::Tuning)),
+    components(schemas(Problem, crate::audit::Audit, crate::audit::Tuning, DedupResult, DedupRow, LinkResult, LinkRow, ClusterResult, ClusterRow)),
     tags(
         (name = "collections", description = "A collection holds one kind of record in one privacy mode."),
         (name = "items", description = "Store, read and delete records."),
         (name = "search", description = "Find similar records."),
+        (name = "matching", description = "Deduplicate, link and cluster whole collections."),
         (name = "leakage", description = "What an attacker can still learn."),
         (name = "jobs", description = "Long work."),
         (name = "server", description = "Health, limits and metrics."),
@@ -43,7 +45,7 @@ pub fn complete(spec: &mut openapi::OpenApi) {
         for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete] {
             let Some(operation) = operation else { continue };
             operation.responses.responses.insert("default".into(), problem.clone().into());
-            if path.contains("{collection}") || path.ends_with("/audit") {
+            if ["{collection}", "/audit", "/jobs/"].iter().any(|it| path.contains(it)) {
                 operation.parameters.get_or_insert_default().push(owner_key.clone().into());
             }
             if !super::access::is_public(path) {

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::lines::{self, Line};
 use super::{Failure, Outcome};
 use crate::api::{self, SampleItem};
-use crate::audit::{self, Goal, Pace, Part, Sample};
+use crate::audit::{self, Goal, Part, Sample};
+use crate::model::Pace;
 use crate::model::{Content, Invalid, Settings, SettingsSpec, limits};
 
 #[derive(clap::Args)]

@@ -9,10 +9,12 @@ mod lists;
 mod postings;
 mod records;
 mod search;
+pub mod similarity;
+
+pub use self::records::Records;
 
 use self::bands::{Banding, Bands};
 use self::postings::Postings;
-use self::records::Records;
 use super::Slot;
 use crate::model::{Keep, Measure, Query, SetSettings};
 use crate::sketch::SetSketch;
@@ -51,8 +53,9 @@ impl SetIndex {
     }
 
     pub fn append<'a>(&mut self, sketches: impl Iterator<Item = &'a SetSketch>) {
-        let is_first = self.records.slots() == 0;
-        let leaders: Vec<Slot> = sketches.filter_map(|sketch| self.records.push(sketch)).collect();
+        let first = self.records.slots() as Slot;
+        let leads = |(slot, sketch)| (self.records.push(sketch) == slot).then_some(slot);
+        let leaders: Vec<Slot> = (first..).zip(sketches).filter_map(leads).collect();
         if let Some(bands) = &mut self.bands {
             bands.add(&leaders, self.records.signatures());
         }
@@ -60,7 +63,7 @@ impl SetIndex {
             add_postings(postings, &leaders, &self.records);
         }
         // From the start, keep up whatever answers a query at the collection's own threshold.
-        if let Some(kind) = self.lookup_for(true).filter(|_| is_first) {
+        if let Some(kind) = self.lookup_for(true).filter(|_| first == 0) {
             self.install(self.build(kind));
         }
     }

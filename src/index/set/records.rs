@@ -31,8 +31,8 @@ pub struct Records {
 }
 
 impl Records {
-    /// Adds the next slot, and returns it if it leads a group.
-    pub fn push(&mut self, sketch: &SetSketch) -> Option<Slot> {
+    /// Adds the next slot, and returns the leader of its group.
+    pub fn push(&mut self, sketch: &SetSketch) -> Slot {
         let slot = self.ends.len() as Slot;
         let named: Vec<u32>;
         let elements = match &sketch.elements {
@@ -67,7 +67,7 @@ impl Records {
         }
         self.signatures.push(sketch.signature);
         self.ends.push(self.elements.len());
-        leader.is_none().then_some(slot)
+        leader.unwrap_or(slot)
     }
 
     fn name(&mut self, element: u64) -> u32 {

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 
 use super::postings::{self, Postings, Tally};
+use super::similarity::{estimate, jaccard, lowest_likely};
 use super::{LookupKind, SetIndex};
 use crate::index::best::Best;
 use crate::index::{Bitset, Found, Scope, Slot};
 use crate::kernel::distinct::{ScratchSet, Sieve};
-use crate::kernel::minhash::{self, SLOTS};
+use crate::kernel::minhash;
 use crate::kernel::prefetch;
 use crate::model::{Measure, Query};
 use crate::sketch::{Elements, SetSketch};
@@ -38,15 +39,6 @@ struct QueryElements {
     /// Those that a record could have.
     distinct: Vec<u32>,
     size: u32,
-}
-
-/// The Jaccard similarity that `agreeing` slots stand for, less the 1 in 256 that agree by chance.
-fn estimate(agreeing: u8) -> f32 {
-    (f32::from(agreeing) * (256 / SLOTS) as f32 - 1.0) / 255.0
-}
-
-fn jaccard(shared: u32, query_size: u32, size: u32) -> f32 {
-    (f64::from(shared) / f64::from(query_size + size - shared)) as f32
 }
 
 impl SetIndex {
@@ -90,9 +82,7 @@ impl SetIndex {
             return best.finish(query, leaders.len());
         }
 
-        // Three deviations of slack lose about one pair in a thousand at the threshold.
-        let threshold = best.floor();
-        let lowest = threshold - 3.0 * (threshold * (1.0 - threshold) / SLOTS as f32).sqrt();
+        let lowest = lowest_likely(best.floor());
         let mut likely: Vec<(Slot, u8)> = estimates
             .filter(|&(leader, count)| {
                 estimate(count) >= lowest && self.records.group(leader).any(|it| scope.allows(it))

@@ -21,6 +21,7 @@ mod training;
 
 pub use denoiser::Denoiser;
 pub use frame::Frame;
+pub use scoring::exact_scores;
 pub use training::Checkpoint;
 
 use self::buckets::Buckets;

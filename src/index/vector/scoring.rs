@@ -3,8 +3,33 @@
 use super::frame::QueryScale;
 use super::ladder::Ladder;
 use crate::index::{Found, Slot};
+use crate::kernel;
 use crate::model::{Metric, Query};
 use crate::privacy::VectorProbe;
+
+/// The scores of `probe` against vectors as they were stored.
+pub fn exact_scores<'a>(
+    metric: Metric,
+    probe: &VectorProbe,
+    originals: impl Iterator<Item = &'a [f32]>,
+) -> Vec<f32> {
+    let scoring = Scoring { metric, probe, scale: QueryScale::default() };
+    originals.map(|original| scoring.score(scoring.exact_merit(original))).collect()
+}
+
+/// Sums `term` over pairs of coordinates, in lanes.
+#[inline(always)]
+fn sum(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<32>(), b.as_chunks::<32>());
+    let mut sums = [0.0; 32];
+    for (a, b) in a.iter().zip(b) {
+        (0..32).for_each(|lane| sums[lane] += term(a[lane].into(), b[lane].into()));
+    }
+    for width in [16, 8, 4, 2, 1] {
+        (0..width).for_each(|lane| sums[lane] += sums[lane + width]);
+    }
+    a_rest.iter().zip(b_rest).fold(sums[0], |sum, (&a, &b)| sum + term(a.into(), b.into()))
+}
 
 pub struct Scoring<'a> {
     pub metric: Metric,
@@ -38,18 +63,18 @@ impl Scoring<'_> {
 
     fn exact_merit(&self, original: &[f32]) -> f64 {
         let query = &*self.probe.values;
-        let sum = |a: &[f32], b: &[f32], term: fn(f64, f64) -> f64| -> f64 {
-            a.iter().zip(b).map(|(&a, &b)| term(a.into(), b.into())).sum()
-        };
-        let product = |a, b| sum(a, b, |a, b| a * b);
-        match self.metric {
-            Metric::Cosine => {
-                product(query, original)
-                    / (product(query, query) * product(original, original)).sqrt()
-            }
-            Metric::L2 => -sum(query, original, |a, b| (a - b) * (a - b)),
-            Metric::Dot => product(query, original),
-        }
+        kernel::vectorized(
+            #[inline(always)]
+            || match self.metric {
+                Metric::Cosine => {
+                    let squares =
+                        sum(query, query, |a, b| a * b) * sum(original, original, |a, b| a * b);
+                    sum(query, original, |a, b| a * b) / squares.sqrt()
+                }
+                Metric::L2 => -sum(query, original, |a, b| (a - b) * (a - b)),
+                Metric::Dot => sum(query, original, |a, b| a * b),
+            },
+        )
     }
 
     fn score(&self, merit: f64) -> f32 {

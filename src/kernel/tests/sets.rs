@@ -150,6 +150,18 @@ fn agreements_count_equal_slots() {
             let mut out = vec![9; 5];
             minhash::agreements(&signatures[0], &signatures, &rows, &mut out);
             assert!(out.into_iter().map(usize::from).eq(rows.iter().map(agreeing)));
+            assert_eq!(
+                usize::from(minhash::agreement(&signatures[0], &signatures[7])),
+                agreeing(&7)
+            );
+
+            let mut close = vec![(9, 9)];
+            minhash::close_to(&signatures[0], &signatures, 43, &mut close);
+            assert!(close.iter().map(|it| it.0).eq((0..50).filter(|row| agreeing(row) >= 43)));
+            for (row, slots) in close {
+                let agrees = |at: usize| signatures[row as usize].0[at] == signatures[0].0[at];
+                assert!((0..SLOTS).all(|at| (slots >> at & 1 == 1) == agrees(at)));
+            }
         });
     }
 }

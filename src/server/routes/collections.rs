@@ -74,9 +74,9 @@ pub async fn remove(
 #[utoipa::path(post, path = "/v1/collections/{collection}/purge", tag = "collections",
     operation_id = "purge_collection", params(CollectionPath),
     responses((status = 200, description = "They are gone.", body = CollectionInfo)))]
-pub async fn purge(Named(collection): Named) -> Reply {
+pub async fn purge(Loaded(engine): Loaded, Named(collection): Named) -> Reply {
     blocking(move || {
-        collection.purge()?;
+        engine.purge(&collection)?;
         json(&CollectionInfo::from(&*collection))
     })
     .await

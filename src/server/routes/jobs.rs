@@ -1,13 +1,12 @@
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, LOCATION};
+use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::api::{self, AuditRequest, TuneRequest};
-use crate::engine::{Job, JobState};
-use crate::server::extract::{Body, Loaded, OwnerKey, Reply, Segment, blocking, json};
-use crate::server::problem::Problem;
+use crate::engine::{Engine, Job, JobState};
+use crate::server::extract::{Body, Loaded, OwnerKey, Reply, Segment, blocking, json, streamed};
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -22,7 +21,7 @@ struct JobList {
     jobs: Vec<Job>,
 }
 
-fn accepted(job: &Job) -> Reply {
+pub fn accepted(job: &Job) -> Reply {
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/jobs/{}", job.id))], json(job)?)
         .into_response())
 }
@@ -67,8 +66,15 @@ pub async fn list(Loaded(engine): Loaded) -> Reply {
 /// Follow a job
 #[utoipa::path(get, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "get_job", params(JobPath),
     responses((status = 200, description = "Its state, and its result once it is done.", body = Job)))]
-pub async fn get(Loaded(engine): Loaded, Segment(id): Segment<0>) -> Reply {
-    blocking(move || json(&engine.job(&id)?)).await
+pub async fn get(Loaded(engine): Loaded, Segment(id): Segment<0>, key: OwnerKey) -> Reply {
+    blocking(move || with_result(&engine, engine.job(&id)?, key)).await
+}
+
+fn with_result(engine: &Engine, mut job: Job, OwnerKey(key): OwnerKey) -> Reply {
+    if job.state == JobState::Done {
+        job.result = Some(engine.job_output(&job.id, key.as_ref())?.result()?);
+    }
+    json(&job)
 }
 
 /// Cancel a job
@@ -76,27 +82,19 @@ pub async fn get(Loaded(engine): Loaded, Segment(id): Segment<0>) -> Reply {
 /// One that has ended stays as it is.
 #[utoipa::path(delete, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "cancel_job", params(JobPath),
     responses((status = 200, description = "Its state.", body = Job)))]
-pub async fn cancel(Loaded(engine): Loaded, Segment(id): Segment<0>) -> Reply {
-    blocking(move || json(&engine.cancel_job(&id)?)).await
+pub async fn cancel(Loaded(engine): Loaded, Segment(id): Segment<0>, key: OwnerKey) -> Reply {
+    blocking(move || with_result(&engine, engine.cancel_job(&id)?, key)).await
 }
 
 /// Read a finished job's rows
 #[utoipa::path(get, path = "/v1/jobs/{id}/rows", tag = "jobs", operation_id = "get_job_rows", params(JobPath),
-    responses((status = 200, description = "An audit's metrics or a tuning's curve, one a line.",
+    responses((status = 200, description = "One JSON object a line. An audit's rows are its metrics, and a tuning's its curve.",
         body = String, content_type = "application/x-ndjson")))]
-pub async fn rows(Loaded(engine): Loaded, Segment(id): Segment<0>) -> Reply {
-    blocking(move || {
-        let Job { state: JobState::Done, result: Some(result), .. } = engine.job(&id)? else {
-            return Err(Problem::new(
-                StatusCode::CONFLICT,
-                "job_not_done",
-                "a job has rows only once it is done",
-            ));
-        };
-        let rows =
-            ["metrics", "curve"].into_iter().filter_map(|list| result[list].as_array()).flatten();
-        let text: String = rows.map(|row| format!("{row}\n")).collect();
-        Ok(([(CONTENT_TYPE, "application/x-ndjson")], text).into_response())
-    })
-    .await
+pub async fn rows(
+    Loaded(engine): Loaded,
+    Segment(id): Segment<0>,
+    OwnerKey(key): OwnerKey,
+) -> Reply {
+    let output = blocking(move || Ok(engine.job_output(&id, key.as_ref())?)).await?;
+    Ok(streamed("application/x-ndjson", output.into_rows()))
 }

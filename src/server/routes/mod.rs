@@ -3,6 +3,7 @@
 mod collections;
 mod items;
 mod jobs;
+mod matching;
 mod search;
 mod status;
 
@@ -46,6 +47,9 @@ pub fn router(app: &Arc<App>) -> Router {
         .routes(routes!(items::scroll))
         .routes(routes!(search::query))
         .routes(routes!(search::query_batch))
+        .routes(routes!(matching::dedup))
+        .routes(routes!(matching::link))
+        .routes(routes!(matching::cluster))
         .routes(routes!(jobs::audit))
         .routes(routes!(jobs::tune))
         .routes(routes!(jobs::list))

@@ -1,0 +1,149 @@
+//! Erases deleted items from the output of jobs, which would otherwise keep their ids.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::archive::Archive;
+use super::job_output::{JobOutput, page_prefix};
+use super::jobs::{self, Filed, JobState, Jobs};
+use super::{Collection, Engine, Error, Result, upkeep};
+use crate::model::{CollectionName, Id};
+
+/// The fields that name an item, with the place of its collection among the job's.
+const NAMING_FIELDS: [(&str, usize); 4] =
+    [("id", 0), ("duplicate_of", 0), ("via", 0), ("other_id", 1)];
+
+fn names_only_stored(entry: &Value, sources: &[Arc<Collection>]) -> bool {
+    NAMING_FIELDS.iter().all(|&(field, source)| {
+        let id = entry[field].as_str().and_then(|id| Id::new(id).ok());
+        id.is_none_or(|id| sources[source].peek(|state| state.items.find(&id).is_some()))
+    })
+}
+
+/// Removes the rows and examples that name an item which is no longer stored.
+fn scrub(output: &JobOutput, sources: &[Arc<Collection>]) -> Result<()> {
+    let mut result = output.result()?;
+    let mut has_lost_rows = false;
+    for number in 1.. {
+        let Some(page) = output.page(number)? else { break };
+        let stays = |line: &&[u8]| {
+            serde_json::from_slice(line).is_ok_and(|row| names_only_stored(&row, sources))
+        };
+        let kept = Vec::from_iter(page.split_inclusive(|&it| it == b'\n').filter(stays)).concat();
+        if kept.len() == page.len() {
+            continue;
+        }
+        // The result goes first, so that a crash cannot leave it with rows that look untouched.
+        if !std::mem::replace(&mut has_lost_rows, true) {
+            let fields = result.as_object_mut().expect("a result is an object");
+            // It numbers items by their rows.
+            fields.remove("dendrogram");
+            fields.insert("erased".into(), true.into());
+        }
+        for list in result.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+            list.as_array_mut()
+                .into_iter()
+                .for_each(|it| it.retain(|it| names_only_stored(it, sources)));
+        }
+        output.put_page(0, result.to_string().into_bytes())?;
+        output.put_page(number, kept)?;
+    }
+    Ok(())
+}
+
+impl Filed {
+    /// Scrubs a job that is done, if anything was written to `sources` since it last was.
+    pub(super) fn scrub(&mut self, archive: &Archive, sources: &[Arc<Collection>]) -> Result<bool> {
+        let heads = jobs::heads(sources);
+        if heads == self.heads {
+            return Ok(false);
+        }
+        scrub(&JobOutput::new(archive.clone(), &self.job.id, Some(&sources[0])), sources)?;
+        (self.heads, self.scrubbed_at) = (heads, upkeep::now());
+        Ok(true)
+    }
+}
+
+impl Jobs {
+    /// Scrubs the ended jobs that `is_due` picks, and returns whether the archive changed. One
+    /// with a locked collection has to wait.
+    fn scrub(
+        &self,
+        archive: &Archive,
+        collections: &[Arc<Collection>],
+        is_due: impl Fn(&Filed) -> bool,
+    ) -> Result<bool> {
+        let mut has_changed = false;
+        for listed in jobs::all(archive)?.into_iter().filter(is_due) {
+            let live = self.live.lock();
+            let filed = archive.get::<Filed>(&jobs::key(&listed.job.id))?;
+            let Some(mut filed) = filed.filter(|it| !live.contains_key(&it.job.id)) else {
+                continue;
+            };
+            if filed.job.state != JobState::Done {
+                has_changed |= archive.remove(&[&page_prefix(&filed.job.id)])? > 0;
+            } else if let Some(sources) = filed.sources_among(collections)
+                && filed.scrub(archive, &sources)?
+            {
+                has_changed = true;
+                archive.put(&jobs::key(&filed.job.id), &filed)?;
+            }
+        }
+        Ok(has_changed)
+    }
+
+    /// Scrubs each job often enough that no deleted id stays in it past `deadline`.
+    pub(super) fn scrub_overdue(
+        &self,
+        collections: &[Arc<Collection>],
+        deadline: Duration,
+    ) -> Result<()> {
+        let (now, pause) = (upkeep::now(), (deadline.as_secs() / 60).max(1));
+        let archive = collections.iter().find(|it| it.name().as_str() == CollectionName::ARCHIVE);
+        let Some(archive) = archive.filter(|_| self.next_scrub.load(Ordering::Relaxed) <= now)
+        else {
+            return Ok(());
+        };
+        self.next_scrub.store(now + pause, Ordering::Relaxed);
+        let is_due = |it: &Filed| now + pause > it.scrubbed_at + deadline.as_secs();
+        if self.scrub(&Archive(archive.clone()), collections, is_due)? {
+            archive.purge()?;
+        }
+        Ok(())
+    }
+}
+
+impl Engine {
+    /// Returns once every item deleted or replaced before the call is gone from the disk: from its
+    /// collection, and from the output of jobs.
+    pub fn purge(&self, collection: &Collection) -> Result<()> {
+        collection.purge()?;
+        let Some(archive) = self.archive() else { return Ok(()) };
+        let reads_it = |it: &Filed| it.reads(collection.manifest.id);
+        if jobs::all(&archive)?.iter().any(reads_it) {
+            self.jobs.scrub(&archive, &self.collections(), reads_it)?;
+            archive.0.purge()?;
+        }
+        Ok(())
+    }
+
+    /// Cancels and erases the jobs that read a collection which is being dropped.
+    pub(super) fn erase_jobs_of(&self, id: crate::privacy::CollectionId) -> Result<()> {
+        let Some(archive) = self.archive() else { return Ok(()) };
+        let (live, mut removed) = (self.jobs.live.lock(), 0);
+        for Filed { job, .. } in jobs::all(&archive)?.into_iter().filter(|it| it.reads(id)) {
+            self.jobs.stop(&job.id, &live);
+            removed += jobs::remove(&archive, &job.id)?;
+        }
+        drop(live);
+        match (removed > 0).then(|| archive.0.purge()) {
+            // They are removed, and on a full disk the drop is what makes room to purge them.
+            Some(Err(Error::Store(error))) => tracing::warn!("a purge of jobs must wait: {error}"),
+            outcome => outcome.transpose().map(drop)?,
+        }
+        Ok(())
+    }
+}

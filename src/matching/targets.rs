@@ -1,0 +1,136 @@
+//! Searches some of a corpus's records with any of them.
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use super::Result;
+use super::corpus::{Corpus, Held};
+use crate::index::{self, Bitset, Index, Scope, Slot};
+use crate::model::{Content, Kind, Pace, Query};
+use crate::privacy::{Probe, Sketch};
+
+/// The recall that vectors are searched with. Identical ones are always found.
+const RECALL: f64 = 0.99;
+/// Too few to fit a denoiser, which would draw noisy vectors together and raise their scores.
+const CENTRE_SAMPLE: usize = 256;
+
+pub struct Targets<'a> {
+    corpus: &'a Corpus<'a>,
+    records: Range<u32>,
+    index: Index,
+    /// The slots that may be hits, and their count.
+    open: (Bitset, usize),
+}
+
+/// Records and their scores, best first.
+pub struct Hits {
+    pub hits: Vec<(u32, f32)>,
+    pub truncated: bool,
+}
+
+impl<'a> Targets<'a> {
+    /// Ready for [`scores`](Self::scores), but not to search.
+    pub fn to_score(corpus: &'a Corpus, records: Range<u32>, pace: &dyn Pace) -> Result<Self> {
+        let index = Index::new(corpus.settings, corpus.guard);
+        let mut targets = Self { corpus, records, index, open: Default::default() };
+        if let Held::Symbols(..) = corpus.held {
+            targets.fill_index(pace)?;
+        }
+        Ok(targets)
+    }
+
+    /// Ready to search too. Sets with signatures are joined by bands instead.
+    pub fn to_search(corpus: &'a Corpus, records: Range<u32>, pace: &dyn Pace) -> Result<Self> {
+        let mut targets = Self::to_score(corpus, records.clone(), pace)?;
+        if let Index::Vectors(index) = &mut targets.index {
+            let sample = records.clone().step_by(records.len() / CENTRE_SAMPLE + 1);
+            index.fit(&Vec::from_iter(sample.map(|it| corpus.vector(it).to_vec())));
+            targets.fill_index(pace)?;
+        }
+        if let Index::Vectors(index) = &mut targets.index {
+            index.train(&|| pace.should_stop());
+        }
+        pace.check().and(Ok(targets))
+    }
+
+    fn fill_index(&mut self, pace: &dyn Pace) -> Result<()> {
+        for (slot, record) in (0..).zip(self.records.clone()) {
+            if slot % 1024 == 0 {
+                pace.check()?;
+            }
+            self.corpus.with_sketch(record, |sketch| {
+                self.index.append(&[sketch], self.index.stage(&[sketch]));
+            });
+            self.open.0.insert(slot);
+            self.open.1 += 1;
+        }
+        Ok(())
+    }
+
+    /// Saturated sketches match each other whatever they hold, so they are left out.
+    pub fn close_saturated(&mut self) {
+        for record in self.records.clone() {
+            if self.corpus.with_sketch(record, |sketch| self.corpus.guard.is_saturated(sketch)) {
+                self.close(record);
+            }
+        }
+    }
+
+    pub fn is_open(&self, record: u32) -> bool {
+        self.open.0.contains(record - self.records.start)
+    }
+
+    /// Keeps an open record out of later hits.
+    pub fn close(&mut self, record: u32) {
+        self.open.0.remove(record - self.records.start);
+        self.open.1 -= 1;
+    }
+
+    /// Up to `most` other open records that meet `threshold` against `record`.
+    pub fn search(&self, record: u32, threshold: f64, most: usize) -> Hits {
+        self.corpus.with_sketch(record, |sketch| {
+            let is_left_out = self.open.1 == 0 || self.corpus.guard.is_saturated(sketch);
+            let none = Hits { hits: Vec::new(), truncated: false };
+            if is_left_out { none } else { self.search_with(record, sketch, threshold, most) }
+        })
+    }
+
+    fn search_with(&self, record: u32, sketch: Sketch, threshold: f64, most: usize) -> Hits {
+        let query = Query {
+            k: Some(most),
+            threshold: Some(threshold),
+            recall: Some(RECALL),
+            ..Query::like(Content::Set(Vec::new()))
+        };
+        let first = self.records.start;
+        let except = self.records.contains(&record).then(|| record - first);
+        let scope = Scope { alive: &self.open.0, alive_count: self.open.1, except, filter: None };
+        let original = |slot: Slot| Ok::<_, Infallible>(self.corpus.vector(first + slot).to_vec());
+        let probe = self.corpus.guard.probe_sketch(sketch);
+        let Ok(mut found) = self.index.search(&probe, &query, &scope, original);
+        found.hits.iter_mut().for_each(|hit| hit.0 += first);
+        Hits { hits: found.hits, truncated: found.truncated }
+    }
+
+    /// The scores of `record` against each of `others`, which must be targets.
+    pub fn scores(&self, record: u32, others: &[u32]) -> Vec<f32> {
+        let corpus = self.corpus;
+        if let Held::Sets(sets) = &corpus.held {
+            let mut scorer = sets.scorer();
+            return others.iter().map(|&other| scorer.score(record, other)).collect();
+        }
+        corpus.with_sketch(record, |sketch| {
+            if let Kind::Vector { metric, .. } = *corpus.settings.kind()
+                && let Probe::Vector(probe) = corpus.guard.probe_sketch(sketch)
+            {
+                let others = others.iter().map(|&other| corpus.vector(other));
+                return index::exact_scores(metric, &probe, others);
+            }
+            let (first, mut scores) = (self.records.start, vec![0.0; self.records.len()]);
+            for (other, score) in self.search_with(record, sketch, 0.0, scores.len()).hits {
+                scores[(other - first) as usize] = score;
+            }
+            others.iter().map(|&other| scores[(other - first) as usize]).collect()
+        })
+    }
+}
