@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import orjson
+
 from ..cargo import executable
 from ..common import BenchError, Json
-from ..cores import MEASURED, Cores
+from ..cores import CLIENT, MEASURED, Cores, pinned
 from ..data.corpus import Corpus
 from ..load import Load, http_post
 from ..results import Figure, ingest_rate
@@ -15,7 +17,6 @@ from ..service import HOST, HttpService, encode, wait_until
 from ..timing import timed
 from .index import Index, environment
 
-PATH = "/v1/collections/bench"
 WRITE_BATCH, WRITE_BYTES = 2000, 16 << 20
 QUERY_BATCH, BATCH_CONNECTIONS, BATCH_SECONDS = 100, 4, 0.5
 
@@ -38,13 +39,34 @@ class Nearveil(HttpService):
     def is_ready(self) -> bool:
         return self.exchange("GET", "/readyz")[0] == 200
 
+    def job(self, route: str, body: Json) -> tuple[Json, float]:
+        """A finished job, and the seconds from its request until it was done."""
+
+        def run() -> Json:
+            path = f"/v1/jobs/{self.call('POST', route, body)['id']}"
+            wait_until(lambda: self.call("GET", path)["state"] != "running", "a job")
+            return dict(self.call("GET", path))
+
+        with pinned(CLIENT):
+            job, seconds = timed(run)
+        if job["state"] != "done":
+            raise BenchError(f"the job failed: {job.get('error')}")
+        return job, seconds
+
+    def rows(self, job: Json) -> list[Json]:
+        status, lines = self.exchange("GET", f"/v1/jobs/{job['id']}/rows")
+        if status != 200:
+            raise BenchError(f"a job's rows gave {status}: {lines[:500]!r}")
+        return list(map(orjson.loads, lines.splitlines()))
+
 
 class Collection(Index):
-    """The one collection of a server. It starts empty."""
+    """It starts empty."""
 
-    def __init__(self, server: Nearveil, corpus: Corpus) -> None:
-        self.server, self.corpus = server, corpus
-        server.call("PUT", PATH, corpus.settings)
+    def __init__(self, server: Nearveil, corpus: Corpus, name: str = "bench") -> None:
+        self.server, self.corpus, self.name = server, corpus, name
+        self.path = f"/v1/collections/{name}"
+        server.call("PUT", self.path, corpus.settings)
 
     def batches(self, payloads: list[Json] | None = None) -> list[bytes]:
         """Request bodies for all the records, made ahead so that the client is not timed."""
@@ -61,7 +83,7 @@ class Collection(Index):
         return groups
 
     def write(self, batches: Sequence[bytes]) -> None:
-        self.server.post_all(f"{PATH}/items", batches)
+        self.server.post_all(f"{self.path}/items", batches)
 
     def ingest(self, payloads: list[Json] | None = None, stages: int = 1) -> Figure:
         """Writes every record, letting the index become ready after each stage."""
@@ -74,31 +96,36 @@ class Collection(Index):
                 self.wait_until_ready()
 
         _, seconds = timed(write_all)
-        if (count := self.server.call("GET", PATH)["count"]) != len(self.corpus.base):
+        if (count := self.server.call("GET", self.path)["count"]) != len(self.corpus.base):
             raise BenchError(f"{count} records are stored, not {len(self.corpus.base)}")
         return ingest_rate(count, seconds)
 
+    def job(self, kind: str, body: Json) -> tuple[Json, float]:
+        return self.server.job(f"{self.path}/{kind}", body)
+
     def delete(self, rows: list[int]) -> None:
         parts = (rows[at : at + WRITE_BATCH] for at in range(0, len(rows), WRITE_BATCH))
-        self.server.post_all(f"{PATH}/delete", (encode({"ids": part}) for part in parts))
+        self.server.post_all(f"{self.path}/delete", (encode({"ids": part}) for part in parts))
 
     def is_ready(self) -> bool:
-        return bool(self.server.call("GET", PATH)["index"]["state"] == "ready")
+        return bool(self.server.call("GET", self.path)["index"]["state"] == "ready")
 
     def wait_until_ready(self) -> None:
         wait_until(self.is_ready, "the index to be ready")
 
     def ask(self, record: Any) -> None:
-        self.server.call("POST", f"{PATH}/query", self.corpus.content(record))
+        self.server.call("POST", f"{self.path}/query", self.corpus.content(record))
 
     def find(self, **options: object) -> list[list[int]]:
-        replies = [self.server.call("POST", f"{PATH}/query/batch", b) for b in self._asks(options)]
+        replies = [
+            self.server.call("POST", f"{self.path}/query/batch", b) for b in self._asks(options)
+        ]
         results = [result for reply in replies for result in reply["results"]]
         return [[int(hit["id"]) for hit in result["hits"]] for result in results]
 
     def speed(self, **options: object) -> float:
         """In batches, on a few connections, so that the server never waits for its client."""
-        requests = [http_post(f"{PATH}/query/batch", body) for body in self._asks(options)]
+        requests = [http_post(f"{self.path}/query/batch", body) for body in self._asks(options)]
         load = Load(f"{self.corpus.name}-batch", "http", self.server.port, requests)
         rate = load.run(BATCH_SECONDS, BATCH_CONNECTIONS).requests_per_second
         return rate * len(self.corpus.queries) / len(requests)
@@ -107,7 +134,7 @@ class Collection(Index):
         contents = (
             {"vector": q} if floats else self.corpus.content(q) for q in self.corpus.queries
         )
-        requests = (http_post(f"{PATH}/query", encode(each | options)) for each in contents)
+        requests = (http_post(f"{self.path}/query", encode(each | options)) for each in contents)
         name = f"{self.corpus.name}-{'floats' if floats else 'single'}"
         return Load(name, "http", self.server.port, requests)
 

@@ -7,11 +7,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import datasketch
 import FastSketchLSH
 import numpy as np
+import orjson
 import rensa
 
 from ..cores import MEASURED, pinned
@@ -78,12 +80,23 @@ PEERS = (
 )
 
 
-def _index_rensa_prehashed(texts: list[str], threshold: float) -> None:
+def _rensa_matrix(texts: list[str]) -> Any:
     """rensa's fastest way in. It serves deduplication, but not queries that return ids."""
     rows = shingle_hashes(texts)
     starts = np.cumsum([0, *map(len, rows)], dtype=np.uint64)
     sketch = rensa.RMinHash.digest_matrix_from_flat_token_hashes_rho
-    _rensa_index(threshold).insert_matrix(sketch(np.concatenate(rows), starts, SLOTS, 1))
+    return sketch(np.concatenate(rows), starts, SLOTS, 1)
+
+
+def _index_rensa_prehashed(texts: list[str], threshold: float) -> None:
+    _rensa_index(threshold).insert_matrix(_rensa_matrix(texts))
+
+
+def rensa_flags(file: Path, threshold: float) -> list[bool]:
+    """For each JSON line, whether rensa takes it to have a near-duplicate, before or after it."""
+    with file.open("rb", buffering=1 << 20) as lines:
+        matrix = _rensa_matrix([orjson.loads(line)["text"] for line in lines])
+    return list(_rensa_index(threshold).query_duplicate_flags_matrix_one_shot(matrix))
 
 
 @cache

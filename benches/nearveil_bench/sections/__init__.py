@@ -3,7 +3,20 @@
 from collections.abc import Callable
 
 from ..results import Findings
-from . import audit, machine, mechanisms, privacy, quality, servers, sets, unseen, vectors
+from . import (
+    audit,
+    clustering,
+    dedup,
+    linkage,
+    machine,
+    mechanisms,
+    privacy,
+    quality,
+    servers,
+    sets,
+    unseen,
+    vectors,
+)
 
 Section = Callable[[], Findings]
 
@@ -12,6 +25,7 @@ QUALITY: dict[str, Section] = {
     "quality-sets": quality.set_quality,
     "quality-noise": quality.noise_quality,
     "quality-mechanisms": mechanisms.mechanism_quality,
+    "quality-link": linkage.under_noise,
 }
 SPEED: dict[str, Section] = {
     "library": vectors.library,
@@ -28,8 +42,22 @@ SPEED: dict[str, Section] = {
     "text": sets.text,
     "text-batch": sets.text_batch,
     "retail": sets.baskets,
+    "dedup": dedup.kernel_file,
+    "dedup-jobs": dedup.jobs,
+    "unless-similar": dedup.unless_similar,
+    "link": linkage.febrl,
+    "cluster": clustering.clustering,
     "cores": machine.cores,
     "avx2": machine.avx2,
 }
-SECTIONS = QUALITY | SPEED | {"unseen": unseen.unseen, "scaling": unseen.scaling}
+SECTIONS = (
+    QUALITY
+    | SPEED
+    | {
+        "unseen": unseen.unseen,
+        "scaling": unseen.scaling,
+        "dedup-scaling": dedup.scaling,
+        "link-million": linkage.million,
+    }
+)
 GROUPS = {"quality": list(QUALITY), "speed": list(SPEED)}

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from ..common import BenchError, Json
+from ..common import Json
 from ..data import real
 from ..data.corpus import Corpus
 from ..ours.server import Nearveil, serve
 from ..results import Figure, Findings, Row
-from ..service import wait_until
-from ..timing import timed
 from ..truth import vectors
 from ..truth.sets import jaccard
 
@@ -28,16 +26,8 @@ def _items(corpus: Corpus) -> list[Json]:
 
 
 def _job(server: Nearveil, route: str, body: Json) -> tuple[Any, float]:
-    """A job's result, and the seconds from its request until it is done."""
-
-    def run() -> Any:
-        path = f"/v1/jobs/{server.call('POST', f'/v1/leakage/{route}', body)['id']}"
-        wait_until(lambda: server.call("GET", path)["state"] != "running", "a job")
-        if (job := server.call("GET", path))["state"] != "done":
-            raise BenchError(f"the job failed: {job.get('error')}")
-        return job["result"]
-
-    return timed(run)
+    job, seconds = server.job(f"/v1/leakage/{route}", body)
+    return job["result"], seconds
 
 
 def audit() -> Findings:

@@ -13,7 +13,7 @@ from ..common import CACHE, BenchError
 from ..cores import ALL
 from ..data import real
 from ..ours.index import environment
-from ..ours.server import PATH, Collection, Nearveil, serve
+from ..ours.server import Collection, Nearveil, serve
 from ..service import encode
 from . import baselines
 from .findings import Part
@@ -69,7 +69,7 @@ def _search(server: Nearveil, sample: Sample, part: Part) -> None:
             collection.write(bodies)
             collection.wait_until_ready()
             part.add(sample.data, *case, **sample.accuracy(collection.find()))
-            server.call("DELETE", PATH)
+            server.call("DELETE", collection.path)
 
 
 def attacks(part: Part) -> None:
