@@ -24,6 +24,7 @@ pub use items::{
 pub use json::{BadJson, parse};
 pub use matching::{ClusterRequest, DedupRequest, KeepRule, LinkRequest};
 pub use queries::{BatchReply, BatchRequest, QueryReply, QueryRequest};
+pub(crate) use text::{Text, Token};
 
 /// Carries the key of a collection in its owner's custody.
 pub const OWNER_KEY_HEADER: &str = "nearveil-collection-key";

@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod audit;
+mod dedup;
 mod demo;
 mod import;
 mod input;
@@ -35,6 +36,8 @@ enum Command {
     Query(query::Arguments),
     /// Sketch items on this machine, so that the server sees neither them nor the secret
     Sketch(sketch::Arguments),
+    /// Print a file without its near-duplicate lines. Needs no server
+    Dedup(dedup::Arguments),
     /// Measure what a setting leaks on a file of records, or choose one. Needs no server
     Audit(audit::Arguments),
     /// Search a sample in each privacy mode on a temporary server, and show what each leaks
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Import(arguments) => import::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Sketch(arguments) => sketch::run(&arguments),
+        Command::Dedup(arguments) => dedup::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Demo => demo::run(),
     };

@@ -10,6 +10,7 @@ mod collections;
 mod commands;
 mod crash;
 mod custody;
+mod dedup_command;
 mod errors;
 mod filters;
 mod fixture;
