@@ -150,6 +150,8 @@ struct Limits {
     link_pairs: usize,
     cluster_items: usize,
     sample_bytes: usize,
+    explain_bytes: usize,
+    explain_elements: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -190,6 +192,8 @@ impl Default for ServerInfo {
                 link_pairs: limits::LINK_PAIRS,
                 cluster_items: limits::CLUSTER_ITEMS,
                 sample_bytes: limits::SAMPLE_BYTES,
+                explain_bytes: limits::EXPLAIN_BYTES,
+                explain_elements: limits::EXPLAIN_ELEMENTS,
             },
         }
     }

@@ -9,7 +9,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::text::{Text, Token};
-use crate::model::{Content, Invalid};
+use crate::model::{Content, Id, Invalid, Subject};
 
 static BASE64: LazyLock<base64::engine::Simd> =
     LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
@@ -52,6 +52,19 @@ pub struct ContentFields<'a> {
 }
 
 impl<'a> ContentFields<'a> {
+    /// The content or the id, of which exactly one must be given.
+    pub fn into_subject(self, id: Option<Token>) -> Result<Subject<'a>, Invalid> {
+        match (self.into_content()?, id) {
+            (Some(content), None) => Ok(Subject::Content(content)),
+            (None, Some(id)) => Id::new(&id.0).map(Subject::Item).map_err(|it| it.within("id")),
+            (content, _) => {
+                let detail =
+                    "give exactly one of vector, vector_b64, set, text, fields, sketch and id";
+                Err(Invalid::new(if content.is_some() { "id" } else { "" }, detail))
+            }
+        }
+    }
+
     /// `None` if no field was given.
     pub fn into_content(self) -> Result<Option<Content<'a>>, Invalid> {
         let decoded = self.vector_b64.map(|Text(text)| decode_vector(&text)).transpose()?;

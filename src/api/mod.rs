@@ -6,6 +6,7 @@
 mod audits;
 mod collections;
 mod content;
+mod explain;
 mod filter;
 mod items;
 mod json;
@@ -17,6 +18,7 @@ mod text;
 pub use audits::{AuditRequest, SampleItem, TuneRequest, tunable};
 pub use collections::{CollectionInfo, CollectionList, ServerInfo};
 pub use content::encode_sketch;
+pub use explain::{ExplainReply, ExplainRequest};
 pub use items::{
     DeleteReply, DeleteRequest, Deletion, DropReply, GetRequest, ItemList, ItemReply, NewItem,
     ScrollReply, ScrollRequest, UpsertReply, UpsertRequest,

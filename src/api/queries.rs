@@ -9,7 +9,7 @@ use super::filter::{self, FilterSpec};
 use super::items::raw_payload;
 use super::list::List;
 use super::text::{Text, Token};
-use crate::model::{Answer, Hit, Id, Invalid, Measure, Query, Subject};
+use crate::model::{Answer, Hit, Invalid, Measure, Query};
 
 /// A search, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields`, `sketch`
 /// and `id`.
@@ -53,19 +53,9 @@ pub struct QueryRequest<'a> {
 impl<'a> QueryRequest<'a> {
     pub fn into_query(self) -> Result<Query<'a>, Invalid> {
         let Self { vector, vector_b64, set, text, fields, sketch, .. } = self;
-        let content =
-            ContentFields { vector, vector_b64, set, text, fields, sketch }.into_content()?;
-        let subject = match (content, self.id) {
-            (Some(content), None) => Subject::Content(content),
-            (None, Some(id)) => Subject::Item(Id::new(&id.0).map_err(|error| error.within("id"))?),
-            (content, _) => {
-                let detail =
-                    "give exactly one of vector, vector_b64, set, text, fields, sketch and id";
-                return Err(Invalid::new(if content.is_some() { "id" } else { "" }, detail));
-            }
-        };
+        let content = ContentFields { vector, vector_b64, set, text, fields, sketch };
         Ok(Query {
-            subject,
+            subject: content.into_subject(self.id)?,
             k: self.k.map(super::count),
             threshold: self.threshold,
             recall: self.recall,

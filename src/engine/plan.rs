@@ -88,6 +88,10 @@ impl<'a> Plan<'a> {
         if_exists: IfExists,
         mut screen: Option<&mut Screen>,
     ) -> Result<Written> {
+        if let Some(screen) = &mut screen {
+            let is_due = |it: &&Release| !self.skips(self.standing(it.id()), if_exists);
+            screen.expect(self.state, releases.iter().filter(is_due))?;
+        }
         let (kept, mut undo) = (self.entries.len(), Vec::with_capacity(releases.len()));
         let mut written = Written::default();
         self.entries.reserve(releases.len());
@@ -95,24 +99,27 @@ impl<'a> Plan<'a> {
         for (at, release) in releases.into_iter().enumerate() {
             let standing = self.standing(release.id());
             let exists = standing.first_row.is_some();
-            let is_spent = self.noise.is_some_and(|it| standing.releases >= it.max_releases);
             let error = match if_exists {
-                IfExists::Skip if exists || is_spent => {
+                _ if self.skips(standing, if_exists) => {
                     written.skipped += 1;
                     continue;
                 }
                 IfExists::Fail if exists => Error::ItemExists(at),
-                _ if is_spent => Error::BudgetExhausted(at),
+                _ if self.is_spent(standing) => Error::BudgetExhausted(at),
                 _ => match screen.as_mut().map_or(Ok(true), |it| it.admits(self.state, &release)) {
-                    Ok(true) => {
-                        written.replaced += usize::from(exists);
-                        written.inserted += usize::from(!exists);
+                    Ok(is_admitted) => {
                         undo.push((release.id().clone(), standing));
                         let releases = standing.releases + u32::from(self.noise.is_some());
-                        self.put(release, Standing { releases, ..standing });
+                        let standing = Standing { releases, ..standing };
+                        if is_admitted {
+                            written.replaced += usize::from(exists);
+                            written.inserted += usize::from(!exists);
+                            self.put(release, standing);
+                        } else if self.noise.is_some() {
+                            self.spend(release.id(), standing);
+                        }
                         continue;
                     }
-                    Ok(false) => continue,
                     Err(error) => error,
                 },
             };
@@ -133,6 +140,20 @@ impl<'a> Plan<'a> {
             first_row: items.find(id).map(|slot| items.stored(slot).first_row),
             releases: self.noise.map_or(0, |_| ledger.releases(self.guard.ledger_key(id))),
         })
+    }
+
+    fn is_spent(&self, standing: Standing) -> bool {
+        self.noise.is_some_and(|noise| standing.releases >= noise.max_releases)
+    }
+
+    fn skips(&self, standing: Standing, if_exists: IfExists) -> bool {
+        if_exists == IfExists::Skip && (standing.first_row.is_some() || self.is_spent(standing))
+    }
+
+    /// Counts a release that is not stored: turning it away has told something of it.
+    fn spend(&mut self, id: &Id, standing: Standing) {
+        self.changed.insert(id.clone(), standing);
+        self.push(Entry::Spent { key: self.guard.ledger_key(id), releases: standing.releases });
     }
 
     fn put(&mut self, release: Release<'static>, Standing { first_row, releases }: Standing) {

@@ -4,12 +4,20 @@ use std::sync::atomic::Ordering;
 
 use super::state::State;
 use super::{Collection, Error, Result, Written};
-use crate::index::{Bitset, Index, Scope, Slot};
-use crate::model::{Content, Id, IfExists, Invalid, Kind, Metric, Query, Record, Settings};
-use crate::privacy::{Guard, Release, Sketch};
+use crate::index::{Bitset, Index, Scope, Slot, exact_score};
+use crate::model::{
+    Content, Id, IfExists, Invalid, Kind, Metric, Neighbours, Noise, Query, Record, Settings,
+};
+use crate::privacy::{
+    Guard, Mechanism, Probe, Release, Sketch, SymbolMechanism, check_false_matches,
+};
 
 /// The recall that a vector is checked with. Identical ones are always found.
 const RECALL: f64 = 0.99;
+/// Under noise an index only names this many candidates. Its scores lean on the other items,
+/// through the denoiser or their usual size, so they would make an unusual item a duplicate.
+const NOISY_CANDIDATES: usize = 8;
+const FIELD: &str = "unless_similar";
 
 /// An item that was not stored.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,10 +30,13 @@ pub struct Duplicate {
 /// It sees one batch, planned alone under the writer's lock, so that no other write comes between.
 pub struct Screen<'a> {
     guard: &'a Guard,
+    settings: &'a Settings,
     query: &'a Query<'a>,
-    is_distance: bool,
-    /// The stored items that the batch has not replaced so far.
-    stored: (Bitset, usize),
+    threshold: f64,
+    /// At most this many items are still to come.
+    expected: usize,
+    /// The stored items that the batch has not replaced, once it has replaced one.
+    unreplaced: Option<(Bitset, usize)>,
     /// The items admitted so far, with an index of their own. `current` leaves out replaced ones.
     admitted: Vec<Release<'static>>,
     index: Index,
@@ -51,9 +62,11 @@ impl Collection {
         self.counters.queries.fetch_add(count, Ordering::Relaxed);
         let mut screen = Screen {
             guard: &self.guard,
+            settings: self.settings(),
             query: &query,
-            is_distance: matches!(self.settings().kind(), Kind::Vector { metric: Metric::L2, .. }),
-            stored: self.peek(|state| (state.items.alive().clone(), state.items.count())),
+            threshold,
+            expected: 0,
+            unreplaced: None,
             admitted: Vec::new(),
             index: Index::new(self.settings(), &self.guard),
             current: Default::default(),
@@ -69,63 +82,143 @@ fn screening_query(
     settings: &Settings,
     threshold: f64,
 ) -> std::result::Result<Query<'static>, Invalid> {
-    let is_vector = matches!(settings.kind(), Kind::Vector { .. });
-    // Scaling a vector at random changes no score, and the other lossy mechanisms do.
-    if settings.noise().is_some() || (settings.mode().is_lossy() && !is_vector) {
-        let detail = "would turn items away on the strength of this mode's random scores; store them, and query for likely duplicates";
-        return Err(Invalid::new("unless_similar", detail));
+    if let Some(Noise { neighbours: Neighbours::Sets { additive: Some(_), .. }, .. }) =
+        settings.noise()
+    {
+        let detail = "this mechanism's sketches are too noisy to compare with each other; use a \
+                      collection with the default mechanism";
+        return Err(Invalid::new(FIELD, detail));
     }
     let query = Query {
         k: Some(1),
         threshold: Some(threshold),
-        recall: is_vector.then_some(RECALL),
+        recall: matches!(settings.kind(), Kind::Vector { .. }).then_some(RECALL),
         ..Query::like(Content::Set(Vec::new()))
     };
-    query.check(settings).map_err(|error| Invalid::new("unless_similar", error.detail))?;
-    Ok(query)
+    query.check(settings).map_err(|error| Invalid::new(FIELD, error.detail))?;
+    Ok(match settings.noise() {
+        Some(_) => Query { k: Some(NOISY_CANDIDATES), threshold: None, ..query },
+        None => query,
+    })
 }
 
 impl Screen<'_> {
+    /// Takes note of the items to come, and refuses them all if false matches are too likely.
+    pub fn expect<'r>(
+        &mut self,
+        state: &State,
+        releases: impl Iterator<Item = &'r Release<'r>>,
+    ) -> Result<()> {
+        let (mut compared, mut chances) = (0, 0.0);
+        for sketch in releases.map(Release::sketch) {
+            self.expected += 1;
+            if !self.guard.is_saturated(sketch) {
+                compared += 1;
+                chances += self.guard.false_match_chance(sketch, self.threshold);
+            }
+        }
+        let pairs = ((state.items.count() + self.expected) as f64).powi(2) / 2.0;
+        Ok(check_false_matches(chances / f64::from(compared.max(1)), pairs, FIELD)?)
+    }
+
     /// Whether `release` may be stored. If so, later ones are checked against it.
     pub fn admits(&mut self, state: &State, release: &Release<'static>) -> Result<bool> {
-        let (probe, id) = (self.guard.probe_stored(release.clone()), release.id());
+        self.expected -= 1;
+        let id = release.id();
         let (own_stored, own_admitted) = (state.items.find(id), self.current.1.get(id).copied());
-        let scope = |alive, alive_count, except| Scope { alive, alive_count, except, filter: None };
-
-        let original = |slot| state.log.vector(state.items.stored(slot).row);
-        let found = state.index.search(
-            &probe,
-            self.query,
-            &scope(&self.stored.0, self.stored.1, own_stored),
-            original,
-        )?;
-        let mut hits =
-            Vec::from_iter(found.hits.iter().map(|&(slot, score)| (state.items.id(slot), score)));
-        if !self.admitted.is_empty() {
-            let original = |slot: Slot| match self.admitted[slot as usize].sketch() {
-                Sketch::Vector(values) => Ok::<_, Error>(values.to_vec()),
-                Sketch::Set(_) | Sketch::Symbols(_) => unreachable!("only vectors have originals"),
-            };
-            let scope = scope(&self.current.0, self.current.1.len(), own_admitted);
-            let found = self.index.search(&probe, self.query, &scope, original)?;
-            hits.extend(
-                found.hits.iter().map(|&(slot, score)| (self.admitted[slot as usize].id(), score)),
-            );
+        if !self.guard.is_saturated(release.sketch()) {
+            let probe = self.guard.probe_stored(release.clone());
+            let mut hits = self.stored_hits(state, &probe, own_stored)?;
+            hits.extend(self.admitted_hits(&probe, own_admitted)?);
+            let best = hits.into_iter().min_by(|a, b| self.rank(a.1).total_cmp(&self.rank(b.1)));
+            if let Some((other, score)) = best {
+                let duplicate = Duplicate { id: id.clone(), duplicate_of: other.clone(), score };
+                self.duplicates.push(duplicate);
+                return Ok(false);
+            }
         }
-        let badness = |score: f32| if self.is_distance { score } else { -score };
-        if let Some((other, score)) =
-            hits.into_iter().min_by(|a, b| badness(a.1).total_cmp(&badness(b.1)))
-        {
-            self.duplicates.push(Duplicate { id: id.clone(), duplicate_of: other.clone(), score });
-            return Ok(false);
+        // Nothing is checked against the last item, so a batch of one copies and builds nothing.
+        if self.expected == 0 {
+            return Ok(true);
         }
-
-        if let Some(replaced) = own_stored.filter(|&slot| self.stored.0.contains(slot)) {
-            self.stored.0.remove(replaced);
-            self.stored.1 -= 1;
+        if let Some(replaced) = own_stored.filter(|_| own_admitted.is_none()) {
+            let all = || (state.items.alive().clone(), state.items.count());
+            let (alive, count) = self.unreplaced.get_or_insert_with(all);
+            alive.remove(replaced);
+            *count -= 1;
         }
         self.admit(release, own_admitted);
         Ok(true)
+    }
+
+    fn stored_hits<'s>(
+        &self,
+        state: &'s State,
+        probe: &Probe,
+        except: Option<Slot>,
+    ) -> Result<Vec<(&'s Id, f32)>> {
+        let (alive, alive_count) = match &self.unreplaced {
+            Some((alive, count)) => (alive, *count),
+            None => (state.items.alive(), state.items.count()),
+        };
+        let scope = Scope { alive, alive_count, except, filter: None };
+        let row = |slot| state.items.stored(slot).row;
+        let found =
+            state.index.search(probe, self.query, &scope, |it| state.log.vector(row(it)))?;
+        let hit = |(slot, score)| {
+            let score = match self.query.threshold {
+                Some(_) => Some(score),
+                None => self.confirmed(probe, state.log.release(row(slot))?.sketch()),
+            };
+            Ok(score.map(|score| (state.items.id(slot), score)))
+        };
+        found.hits.into_iter().map(hit).filter_map(Result::transpose).collect()
+    }
+
+    fn admitted_hits(&self, probe: &Probe, except: Option<Slot>) -> Result<Vec<(&Id, f32)>> {
+        if self.admitted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let original = |slot: Slot| match self.admitted[slot as usize].sketch() {
+            Sketch::Vector(values) => Ok::<_, Error>(values.to_vec()),
+            Sketch::Set(_) | Sketch::Symbols(_) => unreachable!("only vectors have originals"),
+        };
+        let (alive, alive_count) = (&self.current.0, self.current.1.len());
+        let scope = Scope { alive, alive_count, except, filter: None };
+        let found = self.index.search(probe, self.query, &scope, original)?;
+        let hit = |(slot, score): (Slot, f32)| {
+            let other = &self.admitted[slot as usize];
+            let score = match self.query.threshold {
+                Some(_) => score,
+                None => self.confirmed(probe, other.sketch())?,
+            };
+            Some((other.id(), score))
+        };
+        Ok(found.hits.into_iter().filter_map(hit).collect())
+    }
+
+    /// The score of two noisy sketches from themselves alone, if it meets the threshold.
+    fn confirmed(&self, probe: &Probe, other: Sketch) -> Option<f32> {
+        let score = match (probe, other, self.settings.kind(), self.guard.mechanism()) {
+            _ if self.guard.is_saturated(other) => return None,
+            (Probe::Vector(probe), Sketch::Vector(other), &Kind::Vector { metric, .. }, _) => {
+                exact_score(metric, probe, other)
+            }
+            (
+                Probe::Symbols(probe),
+                Sketch::Symbols(other),
+                _,
+                Some(Mechanism::Symbols(SymbolMechanism::Response(noise))),
+            ) => noise.pair_score(probe, other),
+            _ => unreachable!("no other noise is screened"),
+        };
+        (self.rank(score) <= self.rank(self.threshold as f32)).then_some(score)
+    }
+
+    /// Lower is more alike.
+    fn rank(&self, score: f32) -> f32 {
+        let is_distance = matches!(self.settings.kind(), Kind::Vector { metric: Metric::L2, .. });
+        if is_distance { score } else { -score }
     }
 
     fn admit(&mut self, release: &Release<'static>, replaced: Option<Slot>) {

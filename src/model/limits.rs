@@ -22,6 +22,9 @@ pub const FILTER_DEPTH: usize = 16;
 pub const FILTER_CONDITIONS: usize = 1_024;
 /// Distinct fields in one filter, and fields that a collection keeps indexed.
 pub const FILTER_FIELDS: usize = 32;
+/// The content of each side of an explanation, and the elements shown in each of its lists.
+pub const EXPLAIN_BYTES: usize = 1 << 20;
+pub const EXPLAIN_ELEMENTS: usize = 1_000;
 /// The false matches predicted over a collection, past which no item is removed as a duplicate.
 pub const FALSE_MATCHES: f64 = 0.01;
 pub const COLLECTIONS: usize = 1_000;

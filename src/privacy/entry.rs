@@ -23,7 +23,7 @@ pub enum Entry<'a> {
         id: Id,
         written_at: u64,
     },
-    /// What a purge leaves of a noisy item: its place in the ledger.
+    /// What is left of a noisy item that was purged or turned away: its place in the ledger.
     Spent {
         key: LedgerKey,
         releases: u32,

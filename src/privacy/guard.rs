@@ -121,6 +121,13 @@ impl Guard {
         Ok(self.probe_with(self.sketch(content, Role::Query)?, false))
     }
 
+    /// The elements that a set, a text or fields stand for, as text. They owe nothing to the key.
+    pub fn for_each_element(&self, content: &Content, visit: impl FnMut(&str)) {
+        if let Pipeline::Sets { hasher, .. } = &self.pipeline {
+            hasher.for_each_element(content, visit);
+        }
+    }
+
     /// A stored item as a query.
     pub fn probe_stored(&self, release: Release) -> Probe<'static> {
         let sketched = match release.body {

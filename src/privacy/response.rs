@@ -10,7 +10,7 @@
 
 use super::bins::Bins;
 use super::noise_source::NoiseSource;
-use super::{Population, SymbolProbe};
+use super::{Population, SymbolProbe, SymbolSketch};
 
 /// A draw's top bits toss the coin, and the other four choose the symbol.
 const COIN_BITS: u32 = 28;
@@ -122,18 +122,35 @@ impl RandomizedResponse {
         probe: &SymbolProbe,
         stored: &Population,
     ) -> impl Fn(f32, f32, f32) -> f32 + use<> {
+        let weight = probe.wanted.iter().map(|it| stored.weights()[it.bin as usize]).sum();
+        self.scorer_with_sizes(probe, weight, stored.base_and_slope())
+    }
+
+    /// The estimate with each size read from its own sketch. It is noisier than a population's,
+    /// which could take a record unlike the others for one of the usual size.
+    pub fn pair_score(&self, probe: &SymbolProbe, stored: &SymbolSketch) -> f32 {
+        let sizes = (self.occupied(0.0), 1.0 / self.kept());
+        let score = self.scorer_with_sizes(probe, probe.wanted.len() as u32, sizes);
+        let nonzero = stored.nonzero() as f32;
+        score(probe.matches(stored) as f32, nonzero, nonzero).clamp(0.0, 1.0)
+    }
+
+    /// A noisy sketch's size is taken as `size_base + size_slope * weight`.
+    fn scorer_with_sizes(
+        &self,
+        probe: &SymbolProbe,
+        probe_weight: u32,
+        (size_base, size_slope): (f64, f64),
+    ) -> impl Fn(f32, f32, f32) -> f32 + use<> {
         let (bins, q, t) = (self.bins as f64, self.stray(), self.kept());
         let (nonzero_symbols, asked) =
             (self.symbol_count() as f64 - 1.0, probe.wanted.len() as f64);
-
-        let (size_base, size_slope) = stored.base_and_slope();
 
         // Bins that truly agree number `(matches - expected - slope * nonzero) * gain`, without
         // bias. With noise on both sides, that is the sum over bins and nonzero symbols s of
         // `([y = s] - q) ([y' = s] - q) / t²`, whose two factors are independent.
         let (query_size, expected, slope, gain) = if probe.is_stored {
-            let weight: u32 = probe.wanted.iter().map(|it| stored.weights()[it.bin as usize]).sum();
-            let size = (size_base + size_slope * f64::from(weight)).clamp(1.0, bins);
+            let size = (size_base + size_slope * f64::from(probe_weight)).clamp(1.0, bins);
             (size, q * asked - bins * nonzero_symbols * q * q, q, 1.0 / (t * t))
         } else {
             (asked.max(1.0), q * asked, 0.0, 1.0 / t)

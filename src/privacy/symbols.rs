@@ -134,6 +134,12 @@ pub struct SymbolProbe {
 }
 
 impl SymbolProbe {
+    /// The bins in which `stored` has a wanted symbol.
+    pub fn matches(&self, stored: &SymbolSketch) -> usize {
+        let is_met = |it: &&Wanted| (it.low..=it.high).contains(&stored.symbols[it.bin as usize]);
+        self.wanted.iter().filter(is_met).count()
+    }
+
     pub(super) fn equal_to(symbols: impl Iterator<Item = (u32, u16)>, is_stored: bool) -> Self {
         let wanted = symbols.map(|(bin, symbol)| Wanted { bin, low: symbol, high: symbol });
         Self { wanted: wanted.collect(), is_stored, size_class: 0 }

@@ -99,12 +99,19 @@ impl ElementHasher {
         Some(SetSketch { signature: sign(&hashes)?, elements: Elements::Narrow(hashes) })
     }
 
-    /// SipHash-1-3 of each element: a shingle is its normalised text, words a space apart.
+    /// SipHash-1-3 of each element.
     pub fn prf_hashes(&self, content: &Content) -> Vec<u64> {
+        let mut hashes =
+            Vec::with_capacity(if let Content::Set(it) = content { it.len() } else { 0 });
+        self.for_each_element(content, |element| hashes.push(self.prf.hash(element.as_bytes())));
+        hashes
+    }
+
+    /// In order, repeats included. A shingle is its normalised text, words a space apart.
+    pub fn for_each_element(&self, content: &Content, mut visit: impl FnMut(&str)) {
         if let Content::Set(elements) = content {
-            return elements.iter().map(|element| self.prf.hash(element.as_bytes())).collect();
+            return elements.iter().for_each(|element| visit(element));
         }
-        let mut hashes = Vec::new();
         self.for_each_text(content, |words, pad| {
             let text = joined(words, pad);
             let units: Vec<&str> = match self.shingle.unit {
@@ -115,12 +122,10 @@ impl ElementHasher {
             for window in units.windows((self.shingle.size as usize).min(units.len()).max(1)) {
                 let shingle = &text[start..][..window.iter().map(|unit| unit.len()).sum()];
                 let is_words = self.shingle.unit == ShingleUnit::Word;
-                let shingle = if is_words { shingle.trim_end_matches(' ') } else { shingle };
-                hashes.push(self.prf.hash(shingle.as_bytes()));
+                visit(if is_words { shingle.trim_end_matches(' ') } else { shingle });
                 start += window[0].len();
             }
         });
-        hashes
     }
 
     /// A hash of each word or character, mixed into one for each shingle: several times faster

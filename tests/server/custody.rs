@@ -40,6 +40,7 @@ fn assert_every_route_needs_the_key(server: &Server) {
         ("POST", "/scroll", json!({})),
         ("POST", "/purge", json!({})),
         ("POST", "/query", json!({"id": 1})),
+        ("POST", "/explain", json!({"a": {"id": 1}})),
         ("POST", "/query/batch", json!({"queries": [{"id": 1}]})),
     ] {
         server.collection("c").send(method, route, &body).problem(423, "collection_locked");

@@ -12,6 +12,7 @@ mod crash;
 mod custody;
 mod dedup_command;
 mod errors;
+mod explain;
 mod filters;
 mod fixture;
 mod items;

@@ -117,6 +117,35 @@ fn containment_finds_the_text_that_a_passage_is_from() {
 }
 
 #[test]
+fn a_short_quotation_is_found_in_a_long_text_through_writes_and_deletes() {
+    // With 5 words to a shingle, n shingles take n + 4 words.
+    let words = |first: usize, shingles: usize| {
+        Vec::from_iter((first..first + shingles + 4).map(|word| format!("w{word}"))).join(" ")
+    };
+    let long = |id: &str, first| json!({"id": id, "text": words(first, 10_000)});
+    let quotation = json!({"text": words(7000, 50), "measure": "containment", "threshold": 0.5});
+    let mut server = Server::new();
+    for mode in ["none", "encrypted"] {
+        let collection = server.create(mode, settings("text", mode));
+        let hits = || collection.query(quotation.clone())["hits"].take();
+        let hit = |id: &str, score: f64| json!({"id": id, "score": score});
+        collection.insert([long("source", 0), long("other", 20_000)]);
+        assert_eq!(hits(), json!([hit("source", 1.0)]));
+
+        collection.insert([long("most", 7010), long("little", 7030)]);
+        assert_eq!(hits(), json!([hit("source", 1.0), hit("most", 0.8)]));
+        collection.delete(["source"]);
+        assert_eq!(hits(), json!([hit("most", 0.8)]));
+        collection.insert([long("most", 40_000), long("other", 5000)]);
+        assert_eq!(hits(), json!([hit("other", 1.0)]));
+        collection.purge();
+        assert_eq!(hits(), json!([hit("other", 1.0)]));
+        server.restart();
+        assert_eq!(hits(), json!([hit("other", 1.0)]));
+    }
+}
+
+#[test]
 fn fields_match_despite_a_typo_or_a_gap() {
     let server = Server::new();
     let collection = server.create("c", settings("fields", "encrypted"));

@@ -37,6 +37,12 @@ pub struct Scoring<'a> {
     pub scale: QueryScale,
 }
 
+/// The score of `other` as it is, with no rounding and no denoising.
+pub fn exact_score(metric: Metric, probe: &VectorProbe, other: &[f32]) -> f32 {
+    let scoring = Scoring { metric, probe, scale: QueryScale::default() };
+    scoring.score(scoring.exact_merit(other))
+}
+
 impl Scoring<'_> {
     /// The greatest key whose score could meet `threshold`.
     pub fn bound(&self, threshold: f64) -> f32 {

@@ -6,7 +6,7 @@ use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use super::{gaussian, matches, response, symbols};
+use super::{gaussian, response, symbols};
 use crate::privacy::noise_source::NoiseSource;
 use crate::privacy::{GaussianMechanism, Population, SymbolMechanism, SymbolProbe, SymbolSketch};
 
@@ -75,7 +75,7 @@ fn mean_estimate(epsilon: f64, shared: usize, query_is_noisy: bool) -> f64 {
     pairs.iter().for_each(|(_, stored)| population.add(weight(stored)));
     let estimate = |(probe, stored): &(SymbolProbe, SymbolSketch)| {
         let score = mechanism.scorer(probe, &population);
-        f64::from(score(matches(probe, stored) as f32, nonzero(stored), weight(stored)))
+        f64::from(score(probe.matches(stored) as f32, nonzero(stored), weight(stored)))
     };
     pairs.iter().map(estimate).sum::<f64>() / PAIRS as f64
 }
@@ -116,7 +116,7 @@ fn matches_within_the_tolerance_estimate_jaccard() {
                 let hashes: Vec<u64> = (0..120 - shared).map(|_| random.random()).collect();
                 let probe = mechanism.probe(&mechanism.sketch(&hashes[..60], None), false);
                 let stored = mechanism.sketch(&hashes[60 - shared..], Some(&mut noise));
-                additive.scorer(&probe)(matches(&probe, &stored) as f32)
+                additive.scorer(&probe)(probe.matches(&stored) as f32)
             };
             let mean = (0..PAIRS).map(estimate).sum::<f32>() / PAIRS as f32;
             let jaccard = shared as f32 / (120 - shared) as f32;

@@ -6,11 +6,11 @@ use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::{gaussian, guard, matches, symbols};
+use super::{gaussian, guard, symbols};
 use crate::privacy::noise_source::NoiseSource;
 use crate::privacy::{Population, Sketch, SymbolMechanism, SymbolSketch, check_false_matches};
 
-const PAIRS: usize = 3000;
+const PAIRS: usize = 6000;
 
 /// Each pair gives its predicted chance and whether it matched. Returns the mean prediction over
 /// the share that matched.
@@ -23,7 +23,7 @@ fn overestimate(case: &str, pairs: impl Iterator<Item = (f64, bool)>) -> f64 {
 }
 
 /// For sets of `size` at a Jaccard similarity of 1/3, and a threshold of twice that. `others` is
-/// the size of as many other sets in the collection.
+/// the size of other sets in the collection, or 0 to score each pair from itself alone.
 fn for_sets(spec: Value, size: usize, others: usize) -> f64 {
     const THRESHOLD: f64 = 2.0 / 3.0;
     let (guard, mechanism) = (guard(spec.clone()), symbols(spec.clone()));
@@ -41,8 +41,9 @@ fn for_sets(spec: Value, size: usize, others: usize) -> f64 {
     }
     let pair = |[first, second, _]: &[SymbolSketch; 3]| {
         let probe = mechanism.probe(first, true);
-        let count = matches(&probe, second);
+        let count = probe.matches(second);
         let score = match (mechanism, &population) {
+            (SymbolMechanism::Response(it), _) if others == 0 => it.pair_score(&probe, second),
             (SymbolMechanism::Response(it), Some(all)) => {
                 it.scorer(&probe, all)(count as f32, second.nonzero() as f32, all.weight(second))
             }
@@ -57,21 +58,27 @@ fn for_sets(spec: Value, size: usize, others: usize) -> f64 {
 #[test]
 fn randomized_response_is_not_underestimated() {
     let cases = [(1.0, 32, 32), (2.0, 32, 32), (2.0, 32, 128), (3.0, 16, 64), (4.0, 8, 64)];
-    let cases = cases.into_iter().chain([(7.0, 2, 32), (1.0, 256, 32)]);
+    let cases = cases.into_iter().chain([
+        (7.0, 2, 32),
+        (1.0, 256, 32),
+        (2.0, 32, 0),
+        (3.0, 64, 0),
+        (4.0, 32, 0),
+    ]);
     let ratios = Vec::from_iter(cases.map(|(epsilon, size, others)| {
         let privacy = json!({"mode": "noise", "epsilon": epsilon});
         for_sets(json!({"kind": "set", "typical_size": 32, "privacy": privacy}), size, others)
     }));
-    assert!(ratios.iter().all(|ratio| (0.8..4.0).contains(ratio)), "{ratios:?}");
+    assert!(ratios.iter().all(|ratio| (0.8..8.0).contains(ratio)), "{ratios:?}");
 }
 
 #[test]
 fn masked_minhash_is_not_underestimated() {
-    let ratios = [(64, 8), (64, 32), (16, 4), (16, 16), (64, 128)].map(|(theta, size)| {
+    let ratios = [(64, 8), (64, 32), (16, 4), (16, 16), (64, 128), (4, 16)].map(|(theta, size)| {
         let privacy = json!({"mode": "randomized", "theta": theta});
         for_sets(json!({"kind": "set", "typical_size": 16, "privacy": privacy}), size, 1)
     });
-    assert!(ratios.iter().all(|ratio| (0.8..4.0).contains(ratio)), "{ratios:?}");
+    assert!(ratios.iter().all(|ratio| (0.8..8.0).contains(ratio)), "{ratios:?}");
 }
 
 #[test]

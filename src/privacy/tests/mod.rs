@@ -9,10 +9,7 @@ mod statistics;
 
 use serde_json::Value;
 
-use super::{
-    GaussianMechanism, Guard, Mechanism, RandomizedResponse, SymbolMechanism, SymbolProbe,
-    SymbolSketch,
-};
+use super::{GaussianMechanism, Guard, Mechanism, RandomizedResponse, SymbolMechanism};
 use crate::crypto::Key;
 use crate::model::Settings;
 
@@ -48,10 +45,4 @@ fn response(spec: Value) -> RandomizedResponse {
         SymbolMechanism::Response(mechanism) => mechanism,
         other => panic!("these settings give {other:?}"),
     }
-}
-
-/// The bins in which `stored` has a symbol that `probe` wants.
-fn matches(probe: &SymbolProbe, stored: &SymbolSketch) -> usize {
-    let symbols = stored.symbols();
-    probe.wanted.iter().filter(|it| (it.low..=it.high).contains(&symbols[it.bin as usize])).count()
 }

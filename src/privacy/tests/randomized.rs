@@ -4,7 +4,7 @@ use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use super::{key, matches, settings, symbols};
+use super::{key, settings, symbols};
 use crate::model::Metric;
 use crate::privacy::noise_source::NoiseSource;
 use crate::privacy::vectors::VectorPipeline;
@@ -23,7 +23,7 @@ fn simulate(theta: f64, size: usize, shared: usize, both_masked: bool) -> (f64, 
         let hashes: Vec<u64> = (0..2 * size - shared).map(|_| random.random()).collect();
         let query = mechanism.sketch(&hashes[..size], both_masked.then_some(&mut noise));
         let probe = mechanism.probe(&query, both_masked);
-        let count = matches(&probe, &mechanism.sketch(&hashes[size - shared..], Some(&mut noise)));
+        let count = probe.matches(&mechanism.sketch(&hashes[size - shared..], Some(&mut noise)));
         share += (count as f64 - 1.0) / 255.0;
         score += f64::from(masked.similarities(&probe)[count]);
     }

@@ -1,6 +1,7 @@
 //! The routes. One registration gives both a route and its place in the spec.
 
 mod collections;
+mod explain;
 mod items;
 mod jobs;
 mod matching;
@@ -50,6 +51,7 @@ pub fn router(app: &Arc<App>) -> Router {
         .routes(routes!(matching::dedup))
         .routes(routes!(matching::link))
         .routes(routes!(matching::cluster))
+        .routes(routes!(explain::explain))
         .routes(routes!(jobs::audit))
         .routes(routes!(jobs::tune))
         .routes(routes!(jobs::list))
