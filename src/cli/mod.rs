@@ -7,6 +7,7 @@ mod import;
 mod input;
 mod keygen;
 mod lines;
+mod link;
 mod places;
 mod query;
 mod rotate_key;
@@ -38,6 +39,8 @@ enum Command {
     Sketch(sketch::Arguments),
     /// Print a file without its near-duplicate lines. Needs no server
     Dedup(dedup::Arguments),
+    /// Find the pairs of items that two collections have in common
+    Link(link::Arguments),
     /// Measure what a setting leaks on a file of records, or choose one. Needs no server
     Audit(audit::Arguments),
     /// Search a sample in each privacy mode on a temporary server, and show what each leaks
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Query(arguments) => query::run(&arguments),
         Command::Sketch(arguments) => sketch::run(&arguments),
         Command::Dedup(arguments) => dedup::run(&arguments),
+        Command::Link(arguments) => link::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Demo => demo::run(),
     };

@@ -124,7 +124,7 @@ impl<'a> Targets<'a> {
                 && let Probe::Vector(probe) = corpus.guard.probe_sketch(sketch)
             {
                 let others = others.iter().map(|&other| corpus.vector(other));
-                return index::exact_scores(metric, &probe, others);
+                return others.map(|other| index::exact_score(metric, &probe, other)).collect();
             }
             let (first, mut scores) = (self.records.start, vec![0.0; self.records.len()]);
             for (other, score) in self.search_with(record, sketch, 0.0, scores.len()).hits {

@@ -21,7 +21,6 @@ mod training;
 
 pub use denoiser::Denoiser;
 pub use frame::Frame;
-pub use scoring::exact_scores;
 pub use scoring::exact_score;
 pub use training::Checkpoint;
 

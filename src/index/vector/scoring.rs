@@ -7,16 +7,6 @@ use crate::kernel;
 use crate::model::{Metric, Query};
 use crate::privacy::VectorProbe;
 
-/// The scores of `probe` against vectors as they were stored.
-pub fn exact_scores<'a>(
-    metric: Metric,
-    probe: &VectorProbe,
-    originals: impl Iterator<Item = &'a [f32]>,
-) -> Vec<f32> {
-    let scoring = Scoring { metric, probe, scale: QueryScale::default() };
-    originals.map(|original| scoring.score(scoring.exact_merit(original))).collect()
-}
-
 /// Sums `term` over pairs of coordinates, in lanes.
 #[inline(always)]
 fn sum(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64) -> f64 {

@@ -135,7 +135,7 @@ impl Reply {
 /// The routes of one collection. Methods that do not return a [`Reply`] expect success.
 #[derive(Clone)]
 pub struct Collection {
-    client: Client,
+    pub(super) client: Client,
     pub name: String,
 }
 

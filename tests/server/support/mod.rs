@@ -4,6 +4,7 @@ mod client;
 mod command;
 mod data;
 mod jobs;
+pub mod matching;
 mod server;
 
 use std::path::{Path, PathBuf};
