@@ -22,11 +22,11 @@ PATIENCE_SECONDS = 1800
 
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    start = time.monotonic()
     while not condition():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > PATIENCE_SECONDS:
             raise BenchError(f"gave up waiting for {what}")
-        time.sleep(0.01)
+        time.sleep(min(max(waited / 20, 0.002), 0.05))
 
 
 def encode(body: Json) -> bytes:

@@ -63,6 +63,13 @@ impl Engine {
             let mut roster = Roster::default();
             roster.read(&collection, &mut corpus, None, &Stage(pace, 0.0..0.05), |_| {})?;
             check_size(roster.ids.len(), cut)?;
+            if roster.saturated > 0 {
+                let detail = format!(
+                    "{} sketches are too full to compare; use a collection with a larger typical_size",
+                    roster.saturated
+                );
+                return Err(Invalid::new("", detail).into());
+            }
             let order = roster.scroll_order();
             let clustering =
                 matching::cluster(&corpus, &order, linkage, cut, &Stage(pace, 0.05..0.8))?;

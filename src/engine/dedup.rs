@@ -1,6 +1,7 @@
 //! The job that finds a collection's duplicates, and deletes them if asked to.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -14,6 +15,7 @@ use super::{Collection, Engine, Job, Result};
 use crate::matching::{self, Corpus, Dropped, Duplicates, Grouping, Preference, Ranking, Rule};
 use crate::model::{Pace, Stage};
 use crate::privacy::check_false_matches;
+use crate::store::RowNumber;
 
 const EXAMPLES: usize = 10;
 /// Items read to refuse at once what the job would refuse after reading them all.
@@ -58,6 +60,8 @@ pub struct DedupResult<'a> {
     applied: bool,
     /// Items that were kept although they had more near misses than are checked.
     crowded: usize,
+    /// Items whose noisy sketches are too full to be matched with any.
+    saturated: usize,
     /// The scores come from sketches alone.
     estimated: bool,
     /// In the lossy modes: the pairs expected to meet the threshold through randomness alone.
@@ -78,14 +82,18 @@ impl Engine {
         let rule = Rule { threshold: collection.job_threshold(threshold)?, grouping };
         keep.check(collection.settings())?;
         if apply {
+            collection.check_scores_may_remove("apply")?;
             collection.check_false_matches_by_sample(rule.threshold)?;
         }
+        let deletes_before = apply.then(|| collection.peek(|state| state.head));
         let (reader, writer) = (collection.clone(), collection.clone());
         self.start_job(
             "dedup",
             vec![collection],
             move |pace| reader.find_duplicates(rule, keep, apply, pace),
-            move |_, (roster, found), output| writer.conclude(&roster, found, rule, apply, output),
+            move |_, (roster, found), output| {
+                writer.conclude(&roster, found, rule, deletes_before, output)
+            },
         )
     }
 }
@@ -124,27 +132,33 @@ impl Collection {
         Ok((roster, matching::dedup(corpus, &order, rule, &Stage(pace, 0.3..1.0))?))
     }
 
+    /// `deletes_before` is the log's head when the job was asked for, unless it is a dry run.
     fn conclude(
         &self,
         roster: &Roster,
         mut found: Duplicates,
         rule: Rule,
-        apply: bool,
+        deletes_before: Option<RowNumber>,
         output: &JobOutput,
     ) -> Result<Finished> {
-        if !apply {
+        let Some(head) = deletes_before else {
             self.report(roster, &found, rule, false, output)?;
             return Ok(Finished::Reported);
-        }
+        };
         // Others may have written meanwhile. An item goes only if it, and those that it was judged
         // by, are still as they were.
         let (_busy, writer) = (self.activity.writing(), self.writer.lock());
         let state = self.state.read();
         let is_unchanged = |record: u32| {
             let slot = state.items.find(&roster.ids[record as usize]);
-            slot.is_some_and(|slot| state.items.stored(slot).row == roster.rows[record as usize])
+            let row = roster.rows[record as usize];
+            row < head && slot.is_some_and(|slot| state.items.stored(slot).row == row)
         };
-        found.dropped.retain(|it| [it.record, it.kept, it.via].into_iter().all(is_unchanged));
+        let stands = |it: &Dropped| is_unchanged(it.record) && is_unchanged(it.kept);
+        // Any member of a connected group may be what holds it together.
+        let is_cut = |it: &&Dropped| rule.grouping == Grouping::Connected && !stands(it);
+        let cut: HashSet<u32> = found.dropped.iter().filter(is_cut).map(|it| it.kept).collect();
+        found.dropped.retain(|it| stands(it) && !cut.contains(&it.kept));
         drop(state);
         // Nothing is deleted unless its row is stored.
         self.report(roster, &found, rule, true, output)?;
@@ -184,6 +198,7 @@ impl Collection {
             share_removed: dropped.len() as f64 / items.max(1) as f64,
             applied,
             crowded: *crowded,
+            saturated: roster.saturated,
             estimated: settings.scores_are_estimates(),
             predicted_false_matches: settings.mode().is_lossy().then_some(false_matches),
             largest_groups,

@@ -216,8 +216,14 @@ impl Engine {
             let conclude = |found| {
                 filed.scrubbed_at = upkeep::now();
                 match finish(&engine, found, &output)? {
-                    Finished::Reported => filed.scrub(&archive, &sources).map(drop),
-                    Finished::Deleted => Ok(()),
+                    // An item may have been deleted and purged since the job read it.
+                    Finished::Reported
+                        if filed.scrub(&archive, &sources)?
+                            && output.result()?["erased"] == true =>
+                    {
+                        archive.0.purge()
+                    }
+                    Finished::Reported | Finished::Deleted => Ok(()),
                 }
             };
             match outcome.map(|outcome| outcome.and_then(conclude)) {

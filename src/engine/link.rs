@@ -28,6 +28,8 @@ pub struct LinkResult {
     pairs: usize,
     /// The rows: those pairs, or with `one_to_one` the ones chosen.
     links: usize,
+    /// Items whose noisy sketches are too full to be matched with any.
+    saturated: usize,
     /// The scores come from sketches alone.
     estimated: bool,
     /// In the lossy modes: the pairs expected to meet the threshold through randomness alone.
@@ -110,6 +112,7 @@ fn link(
         other_items,
         pairs,
         links: links.len(),
+        saturated: roster.saturated,
         estimated: settings.scores_are_estimates(),
         predicted_false_matches: settings.mode().is_lossy().then_some(false_matches),
         histogram,

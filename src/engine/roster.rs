@@ -12,6 +12,8 @@ pub struct Roster {
     pub ids: Vec<Id>,
     pub rows: Vec<RowNumber>,
     first_rows: Vec<RowNumber>,
+    /// The items whose sketches are too full to match anything.
+    pub saturated: usize,
     /// The sum of each item's chance of a false match.
     false_match_chances: f64,
 }
@@ -38,6 +40,7 @@ impl Roster {
                     self.ids.push(release.id().clone());
                     self.rows.push(row);
                     self.first_rows.push(version.first_row);
+                    self.saturated += usize::from(collection.guard.is_saturated(release.sketch()));
                     self.false_match_chances +=
                         threshold.map_or(0.0, |it| collection.false_match_chance(release, it));
                     visit(release);
@@ -79,6 +82,16 @@ impl Collection {
         }
         let detail = "this mechanism's sketches are too noisy to compare with each other; use a collection with the default mechanism";
         Err(Invalid::new("", detail))
+    }
+
+    /// Refuses `field`, which would remove items, where a score says too little of the records.
+    pub(super) fn check_scores_may_remove(&self, field: &str) -> std::result::Result<(), Invalid> {
+        self.check_items_compare().map_err(|error| error.within(field))?;
+        if self.settings().spec().privacy.block.is_none() {
+            return Ok(());
+        }
+        let detail = "with privacy.block a score is the mean of the blocks' cosines, which unlike vectors can share; use a collection without it";
+        Err(Invalid::new(field, detail))
     }
 
     /// The threshold given, or else the collection's own.

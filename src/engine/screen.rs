@@ -5,15 +5,12 @@ use std::sync::atomic::Ordering;
 use super::state::State;
 use super::{Collection, Error, Result, Written};
 use crate::index::{Bitset, Index, Scope, Slot, exact_score};
-use crate::model::{
-    Content, Id, IfExists, Invalid, Kind, Metric, Neighbours, Noise, Query, Record, Settings,
-};
+use crate::matching::RECALL;
+use crate::model::{Content, Id, IfExists, Invalid, Kind, Query, Record, Settings};
 use crate::privacy::{
     Guard, Mechanism, Probe, Release, Sketch, SymbolMechanism, check_false_matches,
 };
 
-/// The recall that a vector is checked with. Identical ones are always found.
-const RECALL: f64 = 0.99;
 /// Under noise an index only names this many candidates. Its scores lean on the other items,
 /// through the denoiser or their usual size, so they would make an unusual item a duplicate.
 const NOISY_CANDIDATES: usize = 8;
@@ -53,6 +50,7 @@ impl Collection {
         if_exists: IfExists,
         threshold: f64,
     ) -> Result<(Written, Vec<Duplicate>)> {
+        self.check_scores_may_remove(FIELD)?;
         let query = screening_query(self.settings(), threshold)?;
         let (_busy, count) = (self.activity.writing(), records.len() as u64);
         let change = self.released(records, if_exists)?;
@@ -82,13 +80,6 @@ fn screening_query(
     settings: &Settings,
     threshold: f64,
 ) -> std::result::Result<Query<'static>, Invalid> {
-    if let Some(Noise { neighbours: Neighbours::Sets { additive: Some(_), .. }, .. }) =
-        settings.noise()
-    {
-        let detail = "this mechanism's sketches are too noisy to compare with each other; use a \
-                      collection with the default mechanism";
-        return Err(Invalid::new(FIELD, detail));
-    }
     let query = Query {
         k: Some(1),
         threshold: Some(threshold),
@@ -130,7 +121,8 @@ impl Screen<'_> {
             let probe = self.guard.probe_stored(release.clone());
             let mut hits = self.stored_hits(state, &probe, own_stored)?;
             hits.extend(self.admitted_hits(&probe, own_admitted)?);
-            let best = hits.into_iter().min_by(|a, b| self.rank(a.1).total_cmp(&self.rank(b.1)));
+            let merit = |hit: &(_, f32)| self.settings.merit(hit.1);
+            let best = hits.into_iter().min_by(|a, b| merit(b).total_cmp(&merit(a)));
             if let Some((other, score)) = best {
                 let duplicate = Duplicate { id: id.clone(), duplicate_of: other.clone(), score };
                 self.duplicates.push(duplicate);
@@ -212,13 +204,7 @@ impl Screen<'_> {
             ) => noise.pair_score(probe, other),
             _ => unreachable!("no other noise is screened"),
         };
-        (self.rank(score) <= self.rank(self.threshold as f32)).then_some(score)
-    }
-
-    /// Lower is more alike.
-    fn rank(&self, score: f32) -> f32 {
-        let is_distance = matches!(self.settings.kind(), Kind::Vector { metric: Metric::L2, .. });
-        if is_distance { score } else { -score }
+        (self.settings.merit(score) >= self.settings.merit(self.threshold as f32)).then_some(score)
     }
 
     fn admit(&mut self, release: &Release<'static>, replaced: Option<Slot>) {

@@ -17,7 +17,7 @@ pub use bitset::Bitset;
 pub use filter::{Column, FieldValues, FilterIndex};
 pub use scope::Scope;
 pub use set::{LookupKind, Records as SetRecords, similarity};
-pub use vector::{Checkpoint, Denoiser, exact_score};
+pub use vector::{Checkpoint, Denoiser, exact_score, score_of_products};
 
 use self::set::SetIndex;
 use self::symbols::SymbolIndex;

@@ -87,16 +87,25 @@ fn agreements_with<S: Simd>(
     }
 }
 
-/// The number of slots in which two signatures agree.
-pub fn agreement(a: &Signature, b: &Signature) -> u8 {
-    dispatch!(level(), simd => agreeing(halves(simd, a), halves(simd, b)).count_ones() as u8)
+/// A bit for each slot in which two signatures agree.
+pub fn agreeing_slots(a: &Signature, b: &Signature) -> u128 {
+    dispatch!(level(), simd => agreeing(halves(simd, a), halves(simd, b)))
 }
 
-/// Replaces `out` with the places of the `others` that agree with `query` in `least` slots or more,
-/// each with a bit for every such slot.
-pub fn close_to(query: &Signature, others: &[Signature], least: u8, out: &mut Vec<(u32, u128)>) {
-    out.clear();
-    dispatch!(level(), simd => close_to_with(simd, query, others, least, out));
+/// The number of slots in which two signatures agree.
+pub fn agreement(a: &Signature, b: &Signature) -> u8 {
+    agreeing_slots(a, b).count_ones() as u8
+}
+
+/// Gives `visit` the place of each of `others` that agrees with `query` in `least` slots or more,
+/// and in how many.
+pub fn close_to(
+    query: &Signature,
+    others: &[Signature],
+    least: u8,
+    mut visit: impl FnMut(usize, u8),
+) {
+    dispatch!(level(), simd => close_to_with(simd, query, others, least, &mut visit));
 }
 
 #[simd]
@@ -105,13 +114,13 @@ fn close_to_with<S: Simd>(
     query: &Signature,
     others: &[Signature],
     least: u8,
-    out: &mut Vec<(u32, u128)>,
+    visit: &mut dyn FnMut(usize, u8),
 ) {
     let query = halves(simd, query);
-    for (at, other) in (0..).zip(others) {
-        let slots = agreeing(query, halves(simd, other));
-        if slots.count_ones() >= least.into() {
-            out.push((at, slots));
+    for (at, other) in others.iter().enumerate() {
+        let slots = agreeing(query, halves(simd, other)).count_ones() as u8;
+        if slots >= least {
+            visit(at, slots);
         }
     }
 }

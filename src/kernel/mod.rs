@@ -8,6 +8,7 @@
 pub mod count;
 pub mod distinct;
 pub mod dot;
+pub mod footprint;
 pub mod minhash;
 mod primitives;
 pub mod quantize;

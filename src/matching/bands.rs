@@ -19,7 +19,7 @@ const LONGEST_BAND: usize = 16;
 const MOST_BANDS: usize = 4096;
 const SAMPLED_PAIRS: usize = 20_000;
 /// What a record costs in a pass, in comparisons of two signatures.
-const PASS_COST: f64 = 50.0;
+pub const PASS_COST: f64 = 50.0;
 
 /// A set of slots. The empty band puts all records in one bucket.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,16 +49,18 @@ pub struct Join<'a> {
 
 impl Join<'_> {
     /// The cheapest bands that find the pairs at the threshold. Equal joins get equal bands.
-    pub fn bands(&self) -> Vec<Band> {
+    /// `pass_cost` is what a record costs in a pass, in looks at a pair.
+    pub fn bands(&self, pass_cost: f64) -> Vec<Band> {
         let mut random = ChaCha8Rng::seed_from_u64(0);
         let unrelated = self.unrelated_agreements(&mut random);
-        let plans = (0..=LONGEST_BAND).filter_map(|length| {
-            let count = self.bands_needed(length)?;
-            let meeting: f64 = (0..).zip(unrelated).map(|(it, p)| p * holds(it, length)).sum();
-            let pass = self.records.len() as f64 * PASS_COST + self.pairs * meeting;
-            Some((count as f64 * pass, length, count))
-        });
-        let (_, length, count) = plans.min_by(|a, b| a.0.total_cmp(&b.0)).expect("0 always does");
+        let (mut cost, mut length, mut count) = (f64::INFINITY, 0, 1);
+        for tried in 0..=LONGEST_BAND {
+            let meeting: f64 = (0..).zip(unrelated).map(|(it, p)| p * holds(it, tried)).sum();
+            let pass = self.records.len() as f64 * pass_cost + self.pairs * meeting;
+            if let Some(needed) = self.bands_needed(tried, MOST_BANDS.min((cost / pass) as usize)) {
+                (cost, length, count) = (needed as f64 * pass, tried, needed);
+            }
+        }
 
         let (mut bands, mut slots) = (Vec::new(), Vec::from_iter(0..SLOTS));
         while bands.len() < count {
@@ -84,7 +86,7 @@ impl Join<'_> {
         shares
     }
 
-    fn bands_needed(&self, length: usize) -> Option<usize> {
+    fn bands_needed(&self, length: usize, most: usize) -> Option<usize> {
         let chance = f64::from(self.threshold).clamp(0.01, 1.0 - 1e-9);
         // The pairs at the threshold that are still missed, by how many slots they agree in.
         let mut missed = [(1.0 - chance).ln() * SLOTS as f64; SLOTS + 1];
@@ -96,7 +98,7 @@ impl Join<'_> {
         missed[..self.least.into()].fill(0.0);
         let (allowed, escapes): (_, [f64; SLOTS + 1]) =
             (MISS * missed.iter().sum::<f64>(), std::array::from_fn(|it| 1.0 - holds(it, length)));
-        (1..=MOST_BANDS).find(|_| {
+        (1..=most).find(|_| {
             missed.iter_mut().zip(escapes).for_each(|(missed, escapes)| *missed *= escapes);
             missed.iter().sum::<f64>() <= allowed
         })
@@ -104,7 +106,7 @@ impl Join<'_> {
 
     /// The buckets of one band. `is_wanted` is given a bucket's members, and may pass over it.
     pub fn fill(&self, buckets: &mut Buckets, band: Band, is_wanted: impl Fn(&[u32]) -> bool) {
-        let Buckets { keyed, members, starts, signatures } = buckets;
+        let Buckets { keyed, members, starts } = buckets;
         let slots = band.slots();
         let key = |(at, &record): (usize, &u32)| {
             let signature = &self.signatures[record as usize].0;
@@ -131,15 +133,24 @@ impl Join<'_> {
             }
             starts.resize(members.len(), start as u32);
         }
-        let signature = |member: u32| &self.signatures[self.records[member as usize] as usize];
-        let gather = |(at, &member): (usize, &u32)| {
-            if let Some(&ahead) = members.get(at + 16) {
-                signature(ahead).0.iter().step_by(64).for_each(prefetch);
-            }
-            *signature(member)
-        };
-        members.par_iter().enumerate().map(gather).collect_into_vec(signatures);
     }
+}
+
+/// The entries of `all` for the members' records, fetched ahead of their use.
+pub fn gathered<'a, T>(
+    all: &'a [T],
+    members: &[u32],
+    record: impl Fn(u32) -> u32,
+) -> impl ExactSizeIterator<Item = &'a T>
+where
+    T: bytemuck::NoUninit,
+{
+    members.iter().enumerate().map(move |(at, &member)| {
+        if let Some(&ahead) = members.get(at + 16) {
+            bytemuck::bytes_of(&all[record(ahead) as usize]).iter().step_by(64).for_each(prefetch);
+        }
+        &all[record(member) as usize]
+    })
 }
 
 /// The chance that a band lies within the slots in which a pair agrees.
@@ -155,8 +166,6 @@ pub struct Buckets {
     pub members: Vec<u32>,
     /// For each member, where its bucket starts.
     pub starts: Vec<u32>,
-    /// The members' signatures, side by side so that a bucket is scanned from the cache.
-    pub signatures: Vec<Signature>,
 }
 
 impl Buckets {

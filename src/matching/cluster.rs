@@ -11,6 +11,8 @@ use super::corpus::Corpus;
 use super::targets::Targets;
 use crate::model::Pace;
 
+const ROWS_AT_ONCE: usize = 192;
+
 /// How alike two clusters are.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -97,11 +99,16 @@ fn distances(corpus: &Corpus, order: &[u32], pace: &dyn Pace) -> Result<Vec<f32>
     let mut distances = vec![0.0; order.len() * order.len().saturating_sub(1) / 2];
     let (total, done, mut rest) = (distances.len(), AtomicUsize::new(0), &mut distances[..]);
     let lengths = (1..order.len()).rev();
-    let rows = Vec::from_iter(lengths.filter_map(|length| rest.split_off_mut(..length)));
-    rows.into_par_iter().enumerate().try_for_each(|(at, row)| {
-        let scores = targets.scores(order[at], &order[at + 1..]);
-        row.iter_mut().zip(scores).for_each(|(it, score)| *it = -corpus.settings.merit(score));
-        pace.reached(done.fetch_add(row.len(), Ordering::Relaxed), total)
+    let mut rows = Vec::from_iter(lengths.filter_map(|length| rest.split_off_mut(..length)));
+    rows.par_chunks_mut(ROWS_AT_ONCE).enumerate().try_for_each(|(number, rows)| {
+        let later = &order[number * ROWS_AT_ONCE..];
+        let scores = targets.scores(&later[..rows.len()], &later[1..]);
+        for (at, (row, scores)) in rows.iter_mut().zip(scores).enumerate() {
+            let distances = scores[at..].iter().map(|&score| -corpus.settings.merit(score));
+            row.iter_mut().zip(distances).for_each(|(it, distance)| *it = distance);
+            done.fetch_add(row.len(), Ordering::Relaxed);
+        }
+        pace.reached(done.load(Ordering::Relaxed), total)
     })?;
     Ok(distances)
 }

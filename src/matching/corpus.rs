@@ -3,7 +3,7 @@
 use super::sets::Sets;
 use crate::kernel::Slab;
 use crate::model::{Kind, Settings};
-use crate::privacy::{Guard, Mechanism, Sketch, SymbolSketch};
+use crate::privacy::{Guard, Mechanism, Probe, Sketch, SymbolMechanism, SymbolSketch};
 
 pub struct Corpus<'a> {
     pub(super) settings: &'a Settings,
@@ -64,6 +64,29 @@ impl<'a> Corpus<'a> {
         };
         let sketch = SymbolSketch::unpacked(self.part(held, record), *bits);
         take(Sketch::Symbols(&sketch.expect("it was packed here")))
+    }
+
+    /// Under randomized response, two records' score from their sketches alone. An index's leans
+    /// on the other records, which is no ground to remove one.
+    pub(super) fn pair_score(&self, record: u32, other: u32) -> Option<f32> {
+        let Some(Mechanism::Symbols(SymbolMechanism::Response(noise))) = self.guard.mechanism()
+        else {
+            return None;
+        };
+        self.with_sketch(record, |ours| {
+            self.with_sketch(other, |theirs| match (self.guard.probe_sketch(ours), theirs) {
+                (Probe::Symbols(probe), Sketch::Symbols(it)) => Some(noise.pair_score(&probe, it)),
+                _ => None,
+            })
+        })
+    }
+
+    /// Whether two vectors, or two sketches of symbols, are the same.
+    pub(super) fn are_identical(&self, a: u32, b: u32) -> bool {
+        match &self.held {
+            Held::Symbols(held, _) => self.part(held, a) == self.part(held, b),
+            _ => self.vector(a) == self.vector(b),
+        }
     }
 
     fn part<'h, T>(&self, held: &'h [T], record: u32) -> &'h [T] {

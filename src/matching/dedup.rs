@@ -60,7 +60,7 @@ pub fn dedup(corpus: Corpus, order: &[u32], rule: Rule, pace: &dyn Pace) -> Resu
 fn by_claiming(corpus: &Corpus, order: &[u32], rule: Rule, pace: &dyn Pace) -> Result<Duplicates> {
     let mut targets = Targets::to_search(corpus, 0..corpus.count() as u32, pace)?;
     targets.close_saturated();
-    let mut claims = Claims { targets, rule, kept: Bitset::default(), dropped: Vec::new() };
+    let mut claims = Claims { corpus, targets, rule, kept: Bitset::default(), dropped: Vec::new() };
     for (at, run) in order.chunks(AHEAD).enumerate() {
         Stage(pace, 0.2..1.0).reached(at * AHEAD, order.len())?;
         let run = Vec::from_iter(run.iter().copied().filter(|&it| claims.targets.is_open(it)));
@@ -74,6 +74,7 @@ fn by_claiming(corpus: &Corpus, order: &[u32], rule: Rule, pace: &dyn Pace) -> R
 }
 
 struct Claims<'a> {
+    corpus: &'a Corpus<'a>,
     /// Records are open until they are dropped.
     targets: Targets<'a>,
     rule: Rule,
@@ -93,9 +94,11 @@ impl Claims<'_> {
         self.claim(kept, kept, hits);
         while self.rule.grouping == Grouping::Connected && followed < self.dropped.len() {
             pace.check()?;
-            let run =
-                Vec::from_iter(self.dropped[followed..].iter().take(AHEAD).map(|it| it.record));
+            let run = &self.dropped[followed..self.dropped.len().min(followed + AHEAD)];
             followed += run.len();
+            // A copy would find only what its original did.
+            let run = run.iter().filter(|it| !self.corpus.are_identical(it.record, it.via));
+            let run = Vec::from_iter(run.map(|it| it.record));
             for (&via, hits) in run.iter().zip(self.search_all(&run)) {
                 self.claim(kept, via, hits);
             }
@@ -107,7 +110,12 @@ impl Claims<'_> {
         for look in 0.. {
             let before = self.dropped.len();
             for &(record, score) in &hits.hits {
-                if self.targets.is_open(record) && !self.kept.contains(record) {
+                if !self.targets.is_open(record) || self.kept.contains(record) {
+                    continue;
+                }
+                let own = self.corpus.pair_score(via, record);
+                if own.is_none_or(|own| own >= self.rule.threshold as f32) {
+                    let score = own.unwrap_or(score);
                     self.targets.close(record);
                     self.dropped.push(Dropped { record, kept, via, score });
                 }

@@ -5,44 +5,13 @@
 //! that was kept in their place. If its list was too short to be sure, a record waits for another
 //! round, from which the dropped ones are gone.
 
-use rayon::prelude::*;
-
-use super::bands::{Buckets, Join};
-use super::sets::{self, Sets};
+use super::connect::connect;
+use super::sets::Sets;
+use super::shortlist::{Shortlist, shortlists};
 use super::{Dropped, Duplicates, Grouping, Result, Rule};
-use crate::kernel::minhash;
 use crate::model::{Pace, Stage};
 
-const SHORTLIST: usize = 32;
 const MOST_ROUNDS: usize = 6;
-/// Signatures compared between looks at whether a record has seen enough.
-const STRIDE: usize = 64;
-
-/// Earlier records that may match one, with the slots that they agree in, most first.
-#[derive(Clone, Default)]
-struct Shortlist(Vec<(u32, u8)>);
-
-impl Shortlist {
-    fn is_full(&self) -> bool {
-        self.0.len() == SHORTLIST
-    }
-
-    /// The fewest agreeing slots that get in.
-    fn bar(&self) -> u8 {
-        self.0.get(SHORTLIST - 1).map_or(0, |worst| worst.1 + 1)
-    }
-
-    fn offer(&mut self, record: u32, agreeing: u8) {
-        if agreeing >= self.bar() && !self.0.iter().any(|it| it.0 == record) {
-            self.0.truncate(SHORTLIST - 1);
-            self.0.insert(self.0.partition_point(|it| it.1 >= agreeing), (record, agreeing));
-        }
-    }
-
-    fn records(&self) -> impl Iterator<Item = u32> {
-        self.0.iter().map(|it| it.0)
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fate {
@@ -52,13 +21,38 @@ enum Fate {
 }
 
 pub fn dedup(sets: &Sets, order: &[u32], rule: Rule, pace: &dyn Pace) -> Result<Duplicates> {
-    let (threshold, mut fates) = (rule.threshold as f32, vec![Fate::Open; order.len()]);
-    let mut lists = shortlists(sets, order, &fates, threshold, &Stage(pace, 0.0..0.8))?;
-    if rule.grouping == Grouping::Connected {
-        return connect(sets, order, &lists, threshold, pace);
+    // Of identical sets only the first takes part, and the others share its fate.
+    let mut firsts = vec![None; order.len()];
+    let mut first_like = |record: u32| *firsts[sets.leader(record) as usize].get_or_insert(record);
+    let (distinct, copies): (Vec<_>, Vec<_>) = order.iter().partition(|&&it| first_like(it) == it);
+    let mut duplicates = match rule.grouping {
+        Grouping::Kept => in_rounds(sets, distinct, rule.threshold as f32, pace)?,
+        Grouping::Connected => connect(sets, &distinct, rule.threshold as f32, pace)?,
+    };
+    let dropped = &mut duplicates.dropped;
+    dropped.sort_unstable_by_key(|it| it.record);
+    let distinct = dropped.len();
+    for record in copies {
+        let first = first_like(record);
+        let fate = dropped[..distinct].binary_search_by_key(&first, |it| it.record);
+        let identical = Dropped { record, kept: first, via: first, score: 1.0 };
+        dropped.push(fate.map_or(identical, |at| Dropped { record, ..dropped[at] }));
     }
-    let (mut records, mut duplicates) = (order.to_vec(), Duplicates::default());
+    Ok(duplicates)
+}
+
+fn in_rounds(
+    sets: &Sets,
+    mut records: Vec<u32>,
+    threshold: f32,
+    pace: &dyn Pace,
+) -> Result<Duplicates> {
+    let (mut fates, mut duplicates) =
+        (vec![Fate::Open; sets.signatures().len()], Duplicates::default());
     for round in 1..=MOST_ROUNDS {
+        let stage = Stage(pace, if round == 1 { 0.0..0.8 } else { 0.9..0.9 });
+        let is_open = |record: u32| fates[record as usize] == Fate::Open;
+        let lists = shortlists(sets, &records, is_open, |_, _| false, threshold, &stage)?;
         let (before, may_wait) = (duplicates.dropped.len(), round < MOST_ROUNDS);
         let settle = |may_wait, fates: &mut [Fate], duplicates: &mut Duplicates| {
             settle(sets, records.iter().zip(&lists), threshold, may_wait, fates, duplicates, pace)
@@ -70,55 +64,8 @@ pub fn dedup(sets: &Sets, order: &[u32], rule: Rule, pace: &dyn Pace) -> Result<
             break;
         }
         records.retain(|&it| !matches!(fates[it as usize], Fate::DroppedFor(_)));
-        lists = shortlists(sets, &records, &fates, threshold, &Stage(pace, 0.9..0.9))?;
     }
     Ok(duplicates)
-}
-
-/// For each of `records` that is open, a list of those before it.
-fn shortlists(
-    sets: &Sets,
-    records: &[u32],
-    fates: &[Fate],
-    threshold: f32,
-    pace: &dyn Pace,
-) -> Result<Vec<Shortlist>> {
-    let is_open = |member: u32| fates[records[member as usize] as usize] == Fate::Open;
-    let pairs = (0..records.len() as u32).filter(|&it| is_open(it)).map(f64::from).sum();
-    let (least, strong) = (sets.least_likely(threshold), sets::least_agreeing(threshold));
-    let join = Join { signatures: sets.signatures(), records, pairs, threshold, least };
-    let (bands, mut buckets) = (join.bands(), Buckets::default());
-    let mut lists = vec![Shortlist::default(); records.len()];
-    for (done, &band) in bands.iter().enumerate() {
-        pace.reached(done, bands.len())?;
-        join.fill(&mut buckets, band, |members| members[1..].iter().any(|&it| is_open(it)));
-        let Buckets { members, starts, signatures, .. } = &buckets;
-        let improved = |run: std::ops::Range<usize>| {
-            let (mut improved, mut close) = (Vec::new(), Vec::new());
-            for at in run.filter(|&at| is_open(members[at])) {
-                let (old, mut new) = (&lists[members[at] as usize], None::<Shortlist>);
-                let (mut end, mut strong_seen) = (at, 0);
-                while end > starts[at] as usize && strong_seen < SHORTLIST {
-                    let start = end.saturating_sub(STRIDE).max(starts[at] as usize);
-                    minhash::close_to(&signatures[at], &signatures[start..end], least, &mut close);
-                    for &(offset, slots) in &close {
-                        let agreeing = slots.count_ones() as u8;
-                        strong_seen += usize::from(agreeing >= strong);
-                        if agreeing >= new.as_ref().unwrap_or(old).bar() {
-                            let other = records[members[start + offset as usize] as usize];
-                            new.get_or_insert_with(|| old.clone()).offer(other, agreeing);
-                        }
-                    }
-                    end = start;
-                }
-                improved.extend(new.map(|list| (members[at], list)));
-            }
-            pace.check().and(Ok(improved))
-        };
-        let improved: Vec<_> = buckets.runs().map(improved).collect::<Result<_>>()?;
-        improved.into_iter().flatten().for_each(|(member, list)| lists[member as usize] = list);
-    }
-    Ok(lists)
 }
 
 /// Keeps or drops each open record in turn, and returns how many are left waiting.
@@ -163,50 +110,4 @@ fn settle<'a>(
         }
     }
     Ok(waiting)
-}
-
-/// Joins records into groups by every listed pair that meets the threshold.
-fn connect(
-    sets: &Sets,
-    order: &[u32],
-    lists: &[Shortlist],
-    threshold: f32,
-    pace: &dyn Pace,
-) -> Result<Duplicates> {
-    let mut places = vec![0; order.len()];
-    (0..).zip(order).for_each(|(place, &record)| places[record as usize] = place);
-    // A forest over places, in which each group's root is its first.
-    let mut parents = Vec::from_iter(0..order.len() as u32);
-    let (mut links, mut scorer) = (vec![None; order.len()], sets.scorer());
-    for (place, (&record, list)) in (0..).zip(order.iter().zip(lists)) {
-        if place % 4096 == 0 {
-            pace.check()?;
-        }
-        for other in list.records() {
-            let [ours, theirs] = [place, places[other as usize]].map(|it| root(&mut parents, it));
-            let score = (ours != theirs).then(|| scorer.score(record, other));
-            if let Some(score) = score.filter(|&score| score >= threshold) {
-                parents[ours.max(theirs) as usize] = ours.min(theirs);
-                links[record as usize].get_or_insert((other, score));
-                links[other as usize].get_or_insert((record, score));
-            }
-        }
-    }
-    let mut duplicates = Duplicates::default();
-    for (place, (&record, list)) in (0..).zip(order.iter().zip(lists)) {
-        let kept = order[root(&mut parents, place) as usize];
-        match links[record as usize].filter(|_| kept != record) {
-            Some((via, score)) => duplicates.dropped.push(Dropped { record, kept, via, score }),
-            None => duplicates.crowded += usize::from(list.is_full()),
-        }
-    }
-    Ok(duplicates)
-}
-
-fn root(parents: &mut [u32], mut place: u32) -> u32 {
-    while parents[place as usize] != place {
-        parents[place as usize] = parents[parents[place as usize] as usize];
-        place = parents[place as usize];
-    }
-    place
 }

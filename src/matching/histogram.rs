@@ -11,8 +11,9 @@ use super::targets::Targets;
 use crate::model::{Kind, Metric, Settings};
 
 const BINS: usize = 20;
-/// The pairs under the threshold are too many to find, so about this many stand for them.
-const SAMPLED_PAIRS: usize = 250_000;
+/// The pairs under the threshold are too many to find, so one in 1,000 stands for them, within
+/// these bounds.
+const SAMPLED_PAIRS: (usize, usize) = (25_000, 250_000);
 /// A record's scores rise and fall together, so a sample needs many records.
 const SAMPLED_RECORDS: usize = 500;
 
@@ -42,9 +43,10 @@ pub fn histogram(
     };
     let all_pairs = f64::from(others.start) * others.len() as f64;
     let records = spread(0..others.start, SAMPLED_RECORDS);
-    let others = spread(others, SAMPLED_PAIRS / records.len().max(1));
+    let sampled = (all_pairs as usize / 1000).clamp(SAMPLED_PAIRS.0, SAMPLED_PAIRS.1);
+    let others = spread(others, sampled / records.len().max(1));
     let sample: Vec<f32> =
-        records.par_iter().flat_map_iter(|&record| targets.scores(record, &others)).collect();
+        records.par_chunks(64).flat_map_iter(|run| targets.scores(run, &others).concat()).collect();
     let weight = all_pairs / sample.len() as f64;
 
     let merit = |score| settings.merit(score);

@@ -9,6 +9,7 @@ use super::Result;
 use super::bands::{Buckets, Join};
 use super::corpus::{Corpus, Held};
 use super::histogram::{HistogramBin, histogram};
+use super::scan::Scan;
 use super::sets::Sets;
 use super::targets::Targets;
 use crate::index::Bitset;
@@ -109,25 +110,28 @@ fn join(
     let records = &Vec::from_iter(0..signatures.len() as u32);
     let pairs = f64::from(split) * (records.len() - split as usize) as f64;
     let join = Join { signatures, records, pairs, threshold, least };
-    let (bands, mut buckets, mut found) = (join.bands(), Buckets::default(), Vec::new());
+    let (mut scan, mut buckets) = (Scan::new(sets, threshold), Buckets::default());
+    let (bands, mut found) = (join.bands(scan.pass_cost()), Vec::new());
     for (done, &band) in bands.iter().enumerate() {
         pace.reached(done, bands.len())?;
         join.fill(&mut buckets, band, |it| it[0] < split && it[it.len() - 1] >= split);
-        let Buckets { members, starts, signatures, .. } = &buckets;
+        let Buckets { members, starts, .. } = &buckets;
+        scan.load(members);
         let pairs_of = |run: Range<usize>| {
             let (mut pairs, mut close, mut scorer) = (Vec::new(), Vec::new(), sets.scorer());
             // A bucket lists the first collection's records before the other's.
             let mut firsts = 0..0;
             for at in run.filter(|&at| members[at] >= split) {
-                let (start, before) = (starts[at] as usize, pairs.len());
+                let (start, before, other) = (starts[at] as usize, pairs.len(), members[at]);
                 if firsts.is_empty() || firsts.start != start {
                     firsts = start..start + members[start..at].partition_point(|&it| it < split);
                 }
-                minhash::close_to(&signatures[at], &signatures[firsts.clone()], least, &mut close);
-                for &(offset, slots) in &close {
+                scan.close_to(at, firsts.clone(), &mut close);
+                for record in close.iter().map(|&place| members[place]) {
+                    let [a, b] = [record, other].map(|it| &signatures[it as usize]);
+                    let slots = minhash::agreeing_slots(a, b);
                     // A pair meets in many bands, and is scored in the first.
                     if bands.iter().position(|band| band.is_within(slots)) == Some(done) {
-                        let (record, other) = (members[start + offset as usize], members[at]);
                         let score = scorer.score(other, record);
                         pairs.extend((score >= threshold).then_some(Pair { record, other, score }));
                     }

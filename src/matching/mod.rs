@@ -4,13 +4,17 @@
 
 mod bands;
 mod cluster;
+mod connect;
 mod corpus;
 mod dedup;
 mod dedup_sets;
 mod histogram;
 mod keep;
 mod link;
+mod products;
+mod scan;
 mod sets;
+mod shortlist;
 mod targets;
 #[cfg(test)]
 mod tests;
@@ -21,5 +25,6 @@ pub use dedup::{Dropped, Duplicates, Grouping, Rule, dedup};
 pub use histogram::HistogramBin;
 pub use keep::{Preference, Ranking};
 pub use link::{Links, Pair, link};
+pub use targets::RECALL;
 
 type Result<T> = std::result::Result<T, crate::model::Halt>;

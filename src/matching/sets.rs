@@ -2,6 +2,7 @@
 
 use crate::index::{SetRecords, similarity};
 use crate::kernel::distinct::ScratchSet;
+use crate::kernel::footprint::Footprint;
 use crate::kernel::minhash::{self, SLOTS, Signature};
 use crate::model::Keep;
 use crate::sketch::SetSketch;
@@ -41,6 +42,19 @@ impl Sets {
         least_agreeing(slack(threshold))
     }
 
+    /// The first record identical to this one.
+    pub fn leader(&self, record: u32) -> u32 {
+        self.leaders[record as usize]
+    }
+
+    /// Each record's footprint, if the sets are kept and are small enough for that to tell.
+    pub fn footprints(&self, threshold: f32) -> Option<Vec<Footprint>> {
+        let allowance = Footprint::allowance(self.records.mean_size(), threshold);
+        let footprint = |record| Footprint::new(self.elements(record), threshold);
+        (self.keeps_elements && allowance <= Footprint::USEFUL_ALLOWANCE)
+            .then(|| (0..self.leaders.len() as u32).map(footprint).collect())
+    }
+
     pub fn scorer(&self) -> Scorer<'_> {
         Scorer { sets: self, loaded: None, elements: ScratchSet::default() }
     }
@@ -48,7 +62,9 @@ impl Sets {
 
 /// The fewest agreeing slots that stand for `estimate` or more.
 pub fn least_agreeing(estimate: f32) -> u8 {
-    (0..SLOTS as u8).find(|&it| similarity::estimate(it) >= estimate).unwrap_or(SLOTS as u8)
+    (0..SLOTS as u8)
+        .find(|&it| similarity::estimate(it).max(0.0) >= estimate)
+        .unwrap_or(SLOTS as u8)
 }
 
 /// Scores pairs, fastest when the first record stays the same.

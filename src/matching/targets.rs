@@ -3,14 +3,14 @@
 use std::convert::Infallible;
 use std::ops::Range;
 
-use super::Result;
 use super::corpus::{Corpus, Held};
-use crate::index::{self, Bitset, Index, Scope, Slot};
+use super::{Result, products};
+use crate::index::{Bitset, Index, Scope, Slot};
 use crate::model::{Content, Kind, Pace, Query};
-use crate::privacy::{Probe, Sketch};
+use crate::privacy::Sketch;
 
-/// The recall that vectors are searched with. Identical ones are always found.
-const RECALL: f64 = 0.99;
+/// The recall that vectors are matched with. Identical ones are always found.
+pub const RECALL: f64 = 0.99;
 /// Too few to fit a denoiser, which would draw noisy vectors together and raise their scores.
 const CENTRE_SAMPLE: usize = 256;
 
@@ -112,25 +112,23 @@ impl<'a> Targets<'a> {
         Hits { hits: found.hits, truncated: found.truncated }
     }
 
-    /// The scores of `record` against each of `others`, which must be targets.
-    pub fn scores(&self, record: u32, others: &[u32]) -> Vec<f32> {
-        let corpus = self.corpus;
-        if let Held::Sets(sets) = &corpus.held {
-            let mut scorer = sets.scorer();
-            return others.iter().map(|&other| scorer.score(record, other)).collect();
+    /// For each of `records`, its scores against `others`, which must be targets.
+    pub fn scores(&self, records: &[u32], others: &[u32]) -> Vec<Vec<f32>> {
+        if let Kind::Vector { metric, .. } = *self.corpus.settings.kind() {
+            return products::scores(self.corpus, metric, records, others);
         }
-        corpus.with_sketch(record, |sketch| {
-            if let Kind::Vector { metric, .. } = *corpus.settings.kind()
-                && let Probe::Vector(probe) = corpus.guard.probe_sketch(sketch)
-            {
-                let others = others.iter().map(|&other| corpus.vector(other));
-                return others.map(|other| index::exact_score(metric, &probe, other)).collect();
+        let scores_of = |&record: &u32| {
+            if let Held::Sets(sets) = &self.corpus.held {
+                let mut scorer = sets.scorer();
+                return others.iter().map(|&other| scorer.score(record, other)).collect();
             }
             let (first, mut scores) = (self.records.start, vec![0.0; self.records.len()]);
-            for (other, score) in self.search_with(record, sketch, 0.0, scores.len()).hits {
+            let all = |sketch: Sketch| self.search_with(record, sketch, 0.0, self.records.len());
+            for (other, score) in self.corpus.with_sketch(record, all).hits {
                 scores[(other - first) as usize] = score;
             }
             others.iter().map(|&other| scores[(other - first) as usize]).collect()
-        })
+        };
+        records.iter().map(scores_of).collect()
     }
 }

@@ -107,3 +107,26 @@ fn bands_find_each_pair_of_a_link_once() {
     assert_eq!((at_threshold.estimated_pairs, at_threshold.sampled), (pairs.len() as u64, false));
     assert!(found.histogram[0].estimated_pairs.abs_diff(16_000_000) < 20_000);
 }
+
+#[test]
+fn a_record_joins_two_crowds_of_copies_or_near_copies() {
+    for marks in [0, 1] {
+        let crowd = |elements: std::ops::Range<u32>, first_mark: u32| {
+            let copy = move |n: u32| elements.clone().chain((n..n + marks).map(|it| it + 5000));
+            (first_mark..first_mark + 60).map(move |n| Set::from_iter(copy(n)))
+        };
+        let mut sets = Vec::from_iter(crowd(0..950, 0).chain(crowd(185..1000, 100)));
+        sets.push((0..1000).collect());
+        let dropped = dropped(&sets, 0.8, Grouping::Connected);
+        assert!(dropped.len() == 120 && dropped.iter().all(|it| it.kept == 0));
+    }
+}
+
+#[test]
+fn at_threshold_zero_every_pair_links() {
+    for size in [5, 200] {
+        let sets = Vec::from_iter((0..40).map(|n| Set::from_iter(n * size..(n + 1) * size)));
+        let links = with_corpus(&sets, |corpus| link(&corpus, 20, 0.0, false, &Unhurried));
+        assert_eq!(links.unwrap().pairs, 400);
+    }
+}

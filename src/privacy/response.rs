@@ -146,11 +146,22 @@ impl RandomizedResponse {
         let (nonzero_symbols, asked) =
             (self.symbol_count() as f64 - 1.0, probe.wanted.len() as f64);
 
+        // A population's guess at a size is held within three deviations of the sketch's own, or a
+        // record unlike the others would be taken for a much smaller one.
+        let flipped = (nonzero_symbols * q).min(0.5);
+        let slack = (3.0 * (bins * flipped * (1.0 - flipped)).sqrt() / t) as f32;
+        let [own_base, own_slope] = [self.occupied(0.0), 1.0 / t].map(|value| value as f32);
+        let held = move |size: f32, nonzero: f32| {
+            let own = own_base + own_slope * nonzero;
+            size.max(own - slack).min(own + slack)
+        };
+
         // Bins that truly agree number `(matches - expected - slope * nonzero) * gain`, without
         // bias. With noise on both sides, that is the sum over bins and nonzero symbols s of
         // `([y = s] - q) ([y' = s] - q) / t²`, whose two factors are independent.
         let (query_size, expected, slope, gain) = if probe.is_stored {
-            let size = (size_base + size_slope * f64::from(probe_weight)).clamp(1.0, bins);
+            let size = (size_base + size_slope * f64::from(probe_weight)) as f32;
+            let size = f64::from(held(size, asked as f32)).clamp(1.0, bins);
             (size, q * asked - bins * nonzero_symbols * q * q, q, 1.0 / (t * t))
         } else {
             (asked.max(1.0), q * asked, 0.0, 1.0 / t)
@@ -170,7 +181,7 @@ impl RandomizedResponse {
         .map(|value| value as f32);
         #[inline(always)]
         move |matches, nonzero, weight| {
-            let size = (size_base + size_slope * weight).max(1.0).min(bins);
+            let size = held(size_base + size_slope * weight, nonzero).max(1.0).min(bins);
             let agreeing = (matches - expected - slope * nonzero) * gain;
             let by_chance = (size * per_bin * per_symbol).min(0.9);
             let shared = (agreeing - n * by_chance) / (1.0 - by_chance);

@@ -131,14 +131,17 @@ impl ElementHasher {
     /// A hash of each word or character, mixed into one for each shingle: several times faster
     /// than the PRF of whole shingles.
     fn fast_hashes(&self, content: &Content) -> Vec<u32> {
-        let mut hashes = Vec::new();
+        let (mut hashes, mut tokens) = (Vec::new(), Vec::new());
+        if let Content::Fields(_) = content {
+            hashes.reserve(content.size_bytes());
+        }
         self.for_each_text(content, |words, pad| {
-            let mut tokens = Vec::new();
+            tokens.clear();
             match (self.shingle.unit, &self.cipher) {
                 (ShingleUnit::Word, None) => words.hash(self.word_seed, &mut tokens),
-                (ShingleUnit::Char, None) => tokens.extend(
-                    joined(words, pad).chars().map(|c| self.char_multiplier.wrapping_mul(c.into())),
-                ),
+                (ShingleUnit::Char, None) => for_each_char(words, pad, |character| {
+                    tokens.push(self.char_multiplier.wrapping_mul(character.into()))
+                }),
                 // No word starts with a zero byte, so a long word's block is no short word's.
                 (ShingleUnit::Word, Some(cipher)) => {
                     tokens = encrypted(
@@ -151,10 +154,10 @@ impl ElementHasher {
                 }
             }
             words::hash_windows(&mut tokens, self.shingle.size as usize, self.window_seed);
-            if hashes.is_empty() {
-                hashes = tokens;
+            if hashes.capacity() == 0 {
+                std::mem::swap(&mut hashes, &mut tokens);
             } else {
-                hashes.extend(tokens);
+                hashes.extend(&tokens);
             }
         });
         hashes
@@ -188,10 +191,23 @@ fn encrypted(cipher: &Aes128, blocks: impl Iterator<Item = u128>) -> Vec<u32> {
 }
 
 /// The words a space apart, between two pads. No words give no pads, so blanks never agree.
+fn for_each_char(words: &Words, pad: &str, mut visit: impl FnMut(char)) {
+    let mut before = None;
+    for word in words.iter() {
+        before.replace(" ").unwrap_or(pad).chars().for_each(&mut visit);
+        if word.is_ascii() {
+            word.iter().for_each(|&byte| visit(byte.into()));
+        } else {
+            str::from_utf8(word).expect("words end at ASCII bytes").chars().for_each(&mut visit);
+        }
+    }
+    before.inspect(|_| pad.chars().for_each(visit));
+}
+
 fn joined(words: &Words, pad: &str) -> String {
-    let words = Vec::from_iter(words.iter()).join(&b' ');
-    let words = str::from_utf8(&words).expect("words end at ASCII bytes");
-    if words.is_empty() { String::new() } else { [pad, words, pad].concat() }
+    let mut text = String::with_capacity(64);
+    for_each_char(words, pad, |character| text.push(character));
+    text
 }
 
 #[cfg(test)]

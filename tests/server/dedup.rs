@@ -210,3 +210,43 @@ fn a_request_that_makes_no_sense_is_refused_by_name() {
     server.collection("absent").post("/dedup", "{}").expect(404);
     assert!(server.jobs().is_empty());
 }
+
+#[test]
+fn under_noise_unusual_sets_are_not_taken_for_duplicates() {
+    let server = Server::new();
+    let usual = |n: u32| {
+        let own = 10_000 + 10 * n;
+        json!({"id": n, "set": Vec::from_iter((0..30).chain(own..own + 10))})
+    };
+    let mut items = Vec::from_iter((0..600).map(usual));
+    items.extend([run_of("a", 1000, 40), run_of("b", 1030, 40)]);
+    let noise = json!({"kind": "set", "privacy": {"mode": "noise", "epsilon": 200}});
+    let collection = server.filled("c", noise, &items);
+    let answer = collection.query(json!({"id": "a", "k": 1}));
+    assert!(answer["hits"][0]["score"].as_f64().unwrap() < 0.3, "{answer}");
+    assert!(collection.job("dedup", json!({"threshold": 0.9, "apply": true})).rows.is_empty());
+}
+
+#[test]
+fn block_scores_remove_nothing() {
+    let server = Server::new();
+    let blocks = merged(settings("vector", "randomized"), json!({"privacy": {"block": 2}}));
+    let collection = server.filled("c", blocks, &[item("vector", 1)]);
+    collection.post("/dedup", json!({"threshold": 0.9, "apply": true})).invalid("apply");
+    let screened = json!({"items": [item("vector", 2)], "unless_similar": 0.9});
+    collection.post("/items", screened).invalid("unless_similar");
+}
+
+#[test]
+fn saturated_sketches_are_counted_by_a_dedup_and_refused_by_a_clustering() {
+    let server = Server::new();
+    let large = Vec::from_iter((0..3).map(|n| run_of(&n.to_string(), 20_000 * n, 20_000)));
+    let collection = server.filled("c", settings("set", "noise"), &large);
+    let job = collection.job("dedup", json!({}));
+    assert!(job.rows.is_empty() && job.result["saturated"] == 3, "{}", job.result);
+    let started = collection.post("/cluster", json!({"clusters": 2})).expect(202);
+    let error = crate::support::wait_for("the job to fail", || {
+        server.get(started.header("location")).ok().get("error").cloned()
+    });
+    assert!(error.as_str().unwrap().contains("typical_size"), "{error}");
+}

@@ -4,7 +4,6 @@ mod input;
 mod layout;
 mod sketcher;
 
-use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -16,8 +15,9 @@ use self::input::{Input, Place};
 use self::layout::Layout;
 use self::sketcher::Sketcher;
 use super::{Failure, Outcome};
-use crate::matching::{self, Corpus, Dropped, Duplicates, Grouping, Rule};
-use crate::model::{Kind, Pace, Scalar};
+use crate::api::KeepRule;
+use crate::matching::{self, Corpus, Dropped, Duplicates, Grouping, Preference, Ranking, Rule};
+use crate::model::{Pace, Payload};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,7 +46,7 @@ pub struct Arguments {
     metric: Option<String>,
     /// Which of some duplicates to keep
     #[arg(long, default_value = "first")]
-    keep: Keep,
+    keep: KeepRule,
     /// The field that field-max and field-min go by. Dots lead into objects
     #[arg(long, value_name = "NAME")]
     keep_field: Option<String>,
@@ -58,14 +58,6 @@ pub struct Arguments {
     report: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Keep {
-    First,
-    Largest,
-    FieldMax,
-    FieldMin,
-}
-
 impl Arguments {
     fn has_extension(&self, extension: &str) -> bool {
         self.file.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
@@ -75,29 +67,24 @@ impl Arguments {
         self.lines || (self.has_extension("txt") && self.field.is_none())
     }
 
+    fn preference(&self) -> Result<Preference, &'static str> {
+        let preference = self.keep.with_field(self.keep_field.clone());
+        preference.or(Err("--keep-field goes with --keep field-max or --keep field-min"))
+    }
+
     fn check(&self) -> Outcome {
         if !self.lines && (self.has_extension("csv") || self.has_extension("tsv")) {
             return Err("CSV is not read. Convert it to JSON lines, or pass --lines to compare \
                         whole rows as text"
                 .into());
         }
-        if matches!(self.keep, Keep::FieldMax | Keep::FieldMin) != self.keep_field.is_some() {
-            return Err("--keep-field goes with --keep field-max or --keep field-min".into());
-        }
+        self.preference()?;
         let real = |path: &Path| path.canonicalize().ok();
         if self.report.as_deref().and_then(real).is_some_and(|it| Some(it) == real(&self.file)) {
             return Err("--report would overwrite the file to be read".into());
         }
         Ok(())
     }
-}
-
-/// The lines that have something to compare, by their number in the corpus.
-#[derive(Default)]
-struct Compared {
-    places: Vec<Place>,
-    /// Empty without `--keep-field`.
-    ranks: Vec<Option<Scalar>>,
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
@@ -152,47 +139,35 @@ fn compare(
 ) -> Result<(Vec<Place>, Duplicates), Failure> {
     let settings = &layout.settings(arguments)?;
     settings.check_threshold(arguments.threshold)?;
-    let sketcher = Sketcher::new(settings, layout.field, arguments.keep_field.as_deref())?;
-    if arguments.keep == Keep::Largest && matches!(settings.kind(), Kind::Vector { .. }) {
-        return Err("--keep largest counts elements, which vectors do not have".into());
-    }
-    let (mut corpus, mut compared) = (Corpus::new(settings, &sketcher.guard), Compared::default());
-    let reading = Progress::new("reading  ", input.length);
+    let (sketcher, preference) = (Sketcher::new(settings, layout.field)?, arguments.preference()?);
+    preference
+        .check(settings)
+        .or(Err("--keep largest counts elements, which vectors do not have"))?;
+    let (mut corpus, mut ranking) =
+        (Corpus::new(settings, &sketcher.guard), Ranking::new(preference));
+    let (reading, mut places) = (Progress::new("reading  ", input.length), Vec::new());
     input.in_batches(|lines| {
         let sketches: Vec<_> = lines.par_iter().map(|(_, line)| sketcher.sketch(line)).collect();
         reading.0.set_position(lines[0].0.bytes.start);
-        for ((place, _), sketch) in lines.into_iter().zip(sketches) {
-            if let (Some(release), rank) = sketch.map_err(|it| place.blame(it))? {
-                corpus.push(release.sketch());
-                compared.places.push(place);
-                compared.ranks.extend(arguments.keep_field.is_some().then_some(rank));
+        for ((place, line), sketch) in lines.into_iter().zip(sketches) {
+            let Some(release) = sketch.map_err(|it| place.blame(it))? else { continue };
+            corpus.push(release.sketch());
+            places.push(place);
+            if arguments.keep_field.is_some() {
+                ranking.push(Some(&Payload::from_storage(str::from_utf8(line)?)));
             }
         }
         Ok(None::<()>)
     })?;
     drop(reading);
 
-    let order = order(&corpus, &compared.ranks, arguments.keep)?;
+    let mut order = Vec::from_iter(0..u32::try_from(corpus.count())?);
+    let unranked = "no line has a number, a string or a boolean at --keep-field";
+    ranking.sort(&corpus, &mut order).or(Err(unranked))?;
     let grouping = if arguments.connected { Grouping::Connected } else { Grouping::Kept };
     let rule = Rule { threshold: arguments.threshold, grouping };
     let duplicates = matching::dedup(corpus, &order, rule, &Progress::new("comparing", 1000))?;
-    Ok((compared.places, duplicates))
-}
-
-/// The lines most worth keeping come first, and among equals the earlier.
-fn order(corpus: &Corpus, ranks: &[Option<Scalar>], keep: Keep) -> Result<Vec<u32>, Failure> {
-    if !ranks.is_empty() && ranks.iter().all(Option::is_none) {
-        return Err("no line has a number, a string or a boolean at --keep-field".into());
-    }
-    let mut order = Vec::from_iter(0..u32::try_from(corpus.count())?);
-    let rank = |record: u32| ranks[record as usize].as_ref();
-    match keep {
-        Keep::First => {}
-        Keep::Largest => order.sort_by_key(|&it| Reverse(corpus.size(it as usize))),
-        Keep::FieldMax => order.sort_by_key(|&it| Reverse(rank(it))),
-        Keep::FieldMin => order.sort_by_key(|&it| (rank(it).is_none(), rank(it))),
-    }
-    Ok(order)
+    Ok((places, duplicates))
 }
 
 fn write_report(

@@ -6,13 +6,12 @@ use std::marker::PhantomData;
 
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
 use super::layout::MOST_FIELDS;
 use crate::api::{self, Text, Token};
 use crate::cli::Failure;
 use crate::crypto::Key;
-use crate::model::{Content, Id, Invalid, Kind, Metric, Record, Scalar, Settings, Source};
+use crate::model::{Content, Id, Invalid, Kind, Metric, Record, Settings, Source};
 use crate::privacy::{Guard, Release};
 
 pub struct Sketcher<'a> {
@@ -20,41 +19,33 @@ pub struct Sketcher<'a> {
     /// Plain lines have none.
     field: Option<&'a str>,
     pub guard: Guard,
-    keep_field: Option<&'a str>,
 }
 
-/// Something from a line, and the line's value of `--keep-field`.
-type Ranked<T> = (Option<T>, Option<Scalar>);
-
 impl<'a> Sketcher<'a> {
-    pub fn new(
-        settings: &'a Settings,
-        field: Option<&'a str>,
-        keep_field: Option<&'a str>,
-    ) -> Result<Self, Invalid> {
+    pub fn new(settings: &'a Settings, field: Option<&'a str>) -> Result<Self, Invalid> {
         // No sketch leaves the process, and a fixed key gives the same answer on every run.
         let key = Key::from_bytes(&[0; 32]).expect("a key has 32 bytes");
-        Ok(Self { guard: Guard::new(settings, &key)?, settings, field, keep_field })
+        Ok(Self { guard: Guard::new(settings, &key)?, settings, field })
     }
 
     /// A line with nothing to compare has no release.
-    pub fn sketch(&self, line: &[u8]) -> Result<Ranked<Release<'static>>, Failure> {
+    pub fn sketch(&self, line: &[u8]) -> Result<Option<Release<'static>>, Failure> {
         let line = simdutf8::basic::from_utf8(line).map_err(|_| "not UTF-8")?;
-        let (content, rank) = match self.field {
-            None => (Some(Content::Text(line.into())), None),
-            Some(_) if line.trim_ascii().is_empty() => (None, None),
+        let content = match self.field {
+            None => Some(Content::Text(line.into())),
+            Some(_) if line.trim_ascii().is_empty() => None,
             Some(field) => self.parse(line, field)?,
         };
-        let Some(content) = content else { return Ok((None, None)) };
+        let Some(content) = content else { return Ok(None) };
         let is_vector = matches!(content, Content::Vector(_));
         match self.guard.release(Record { id: Id::new("line")?, content, payload: None }) {
             Err(invalid) if is_vector => Err(invalid.into()),
             // The other kinds, as `parse` gives them, are refused only for having no element.
-            release => Ok((release.ok(), rank)),
+            release => Ok(release.ok()),
         }
     }
 
-    fn parse<'l>(&self, line: &'l str, field: &str) -> Result<Ranked<Content<'l>>, Failure> {
+    fn parse<'l>(&self, line: &'l str, field: &str) -> Result<Option<Content<'l>>, Failure> {
         let blame = |expected: &str| -> Failure {
             match api::parse::<BTreeMap<String, IgnoredAny>>(line.as_bytes()) {
                 Err(error) => error.into(),
@@ -62,93 +53,75 @@ impl<'a> Sketcher<'a> {
                 Ok(_) => format!("{field}: must be {expected}").into(),
             }
         };
-        let names = Names { content: field, rank: self.keep_field };
         Ok(match self.settings.kind() {
             Kind::Vector { metric, .. } => {
-                let (values, rank) =
-                    names.pick::<Vec<f32>>(line).ok_or_else(|| blame("an array of numbers"))?;
+                let values =
+                    pick::<Vec<f32>>(line, field).ok_or_else(|| blame("an array of numbers"))?;
                 let is_void = |values: &[f32]| match metric {
                     Metric::Cosine => values.iter().all(|&value| value == 0.0),
                     _ => values.is_empty(),
                 };
-                (values.filter(|it| !is_void(it)).map(|it| Content::Vector(it.into())), rank)
+                values.filter(|it| !is_void(it)).map(|it| Content::Vector(it.into()))
             }
             Kind::Set(set) => match &set.source {
                 Source::Text(_) => {
-                    let (text, rank) =
-                        names.pick_text(line).ok_or_else(|| blame("a string of valid Unicode"))?;
-                    (text.map(|it| Content::Text(it.0)), rank)
+                    let text =
+                        pick_text(line, field).ok_or_else(|| blame("a string of valid Unicode"))?;
+                    text.map(|it| Content::Text(it.0))
                 }
                 Source::Set => {
-                    let (set, rank) = (names.pick::<Vec<Token>>(line))
+                    let set = (pick::<Vec<Token>>(line, field))
                         .ok_or_else(|| blame("an array of strings or integers"))?;
-                    (set.map(|it| Content::Set(it.into_iter().map(|it| it.0).collect())), rank)
+                    set.map(|it| Content::Set(it.into_iter().map(|it| it.0).collect()))
                 }
                 Source::Fields(numbers) => {
-                    let (fields, rank) = (names.pick::<BTreeMap<String, Option<Token>>>(line))
-                        .filter(|(it, _)| it.as_ref().is_none_or(|it| it.len() <= MOST_FIELDS))
+                    let fields = (pick::<BTreeMap<String, Option<Token>>>(line, field))
+                        .filter(|it| it.as_ref().is_none_or(|it| it.len() <= MOST_FIELDS))
                         .ok_or_else(|| {
                             blame(&format!("an object of up to {MOST_FIELDS} strings or integers"))
                         })?;
                     let values = fields.into_iter().flat_map(BTreeMap::into_values).flatten();
                     let named = numbers.iter().zip(values).map(|(a, b)| (a.clone().into(), b.0));
-                    (Some(Content::Fields(named.collect())), rank)
+                    Some(Content::Fields(named.collect()))
                 }
             },
         })
     }
 }
 
-/// The two entries that are wanted of a JSON object.
-#[derive(Clone, Copy)]
-struct Names<'a> {
-    content: &'a str,
-    rank: Option<&'a str>,
+/// The value of one field of a JSON object. `None` for a bad line: a parser's own error could
+/// quote it.
+fn pick<'l, T: Deserialize<'l>>(line: &'l str, field: &str) -> Option<Option<T>> {
+    let mut parser = serde_json::Deserializer::from_str(line);
+    let picked = parser.deserialize_map(Picker(field, PhantomData)).ok()?;
+    parser.end().ok().and(picked)
 }
 
-impl Names<'_> {
-    /// `None` for a bad line. A parser's own error could quote it.
-    fn pick<'l, T: Deserialize<'l>>(self, line: &'l str) -> Option<Ranked<T>> {
-        let mut parser = serde_json::Deserializer::from_str(line);
-        let picked = parser.deserialize_map(Picker(self, PhantomData)).ok()?;
-        parser.end().ok().and(picked)
-    }
-
-    /// Unescaping is most of the work on text, and sonic-rs does it faster.
-    fn pick_text(self, line: &str) -> Option<Ranked<Text<'_>>> {
-        let mut parser = sonic_rs::Deserializer::from_str(line);
-        let picked = parser.deserialize_map(Picker(self, PhantomData)).ok()?;
-        parser.end().ok().and(picked)
-    }
-
-    /// If the rank lies at or under `key`: the rest of its dotted path, each part after a dot.
-    fn path_to_rank(&self, key: &str) -> Option<&str> {
-        self.rank?.strip_prefix(key).filter(|rest| rest.is_empty() || rest.starts_with('.'))
-    }
+/// Unescaping is most of the work on text, and sonic-rs does it faster.
+fn pick_text<'l>(line: &'l str, field: &str) -> Option<Option<Text<'l>>> {
+    let mut parser = sonic_rs::Deserializer::from_str(line);
+    let picked = parser.deserialize_map(Picker(field, PhantomData)).ok()?;
+    parser.end().ok().and(picked)
 }
 
-struct Picker<'a, T>(Names<'a>, PhantomData<T>);
+struct Picker<'a, T>(&'a str, PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> Visitor<'de> for Picker<'_, T> {
-    type Value = Option<Ranked<T>>;
+    type Value = Option<Option<T>>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("an object")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut content, mut rank) = (None, None);
+        let mut content = None;
         while let Some(Text(key)) = map.next_key()? {
-            if key == self.0.content {
+            if key == self.0 {
                 content = Some(map.next_value()?);
-            } else if let Some(path) = self.0.path_to_rank(&key) {
-                let value: Value = map.next_value()?;
-                let inner = path.split('.').skip(1).try_fold(&value, |value, name| value.get(name));
-                rank = inner.and_then(Scalar::from_json).or(rank);
             } else {
                 map.next_value::<IgnoredAny>()?;
             }
         }
-        Ok(content.map(|content| (content, rank)))
+        Ok(content)
     }
 }

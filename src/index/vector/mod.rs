@@ -21,7 +21,7 @@ mod training;
 
 pub use denoiser::Denoiser;
 pub use frame::Frame;
-pub use scoring::exact_score;
+pub use scoring::{exact_score, score_of_products};
 pub use training::Checkpoint;
 
 use self::buckets::Buckets;

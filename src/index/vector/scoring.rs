@@ -33,6 +33,20 @@ pub fn exact_score(metric: Metric, probe: &VectorProbe, other: &[f32]) -> f32 {
     scoring.score(scoring.exact_merit(other))
 }
 
+/// The same, from the two vectors' dot product and squared lengths.
+pub fn score_of_products(
+    metric: Metric,
+    probe: &VectorProbe,
+    product: f64,
+    [a, b]: [f64; 2],
+) -> f32 {
+    Scoring { metric, probe, scale: QueryScale::default() }.score(match metric {
+        Metric::Cosine => product / (a * b).sqrt(),
+        Metric::L2 => 2.0 * product - a - b,
+        Metric::Dot => product,
+    })
+}
+
 impl Scoring<'_> {
     /// The greatest key whose score could meet `threshold`.
     pub fn bound(&self, threshold: f64) -> f32 {

@@ -155,11 +155,12 @@ fn agreements_count_equal_slots() {
                 agreeing(&7)
             );
 
-            let mut close = vec![(9, 9)];
-            minhash::close_to(&signatures[0], &signatures, 43, &mut close);
-            assert!(close.iter().map(|it| it.0).eq((0..50).filter(|row| agreeing(row) >= 43)));
-            for (row, slots) in close {
-                let agrees = |at: usize| signatures[row as usize].0[at] == signatures[0].0[at];
+            let mut close = Vec::new();
+            minhash::close_to(&signatures[0], &signatures, 43, |row, _| close.push(row as u32));
+            assert!(close.iter().copied().eq((0..50).filter(|row| agreeing(row) >= 43)));
+            for other in &signatures {
+                let slots = minhash::agreeing_slots(&signatures[0], other);
+                let agrees = |at: usize| other.0[at] == signatures[0].0[at];
                 assert!((0..SLOTS).all(|at| (slots >> at & 1 == 1) == agrees(at)));
             }
         });
