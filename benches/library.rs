@@ -3,8 +3,10 @@
 //! It loads a data set and prints a line of JSON about that. Then each line of standard input is
 //! the options of a query, which it runs for all the data set's queries. With `seconds` it prints
 //! the rate of the fastest pass, and otherwise the rows that each query found. With
-//! `sketched_by` too, it times sketching them as records on that side.
+//! `sketched_by` too, it times sketching them as records on that side. With `link`, a threshold,
+//! it times sketching the records and the queries and linking them, and prints the links.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, BufReader};
@@ -15,7 +17,8 @@ use clap::{CommandFactory, Parser};
 use nearveil::api::QueryRequest;
 use nearveil::crypto::Key;
 use nearveil::engine::{Collection, Engine};
-use nearveil::model::{
+use nearveil::matching::{self, Corpus};
+use nearveil::model::{Unhurried,
     CollectionName, Content, Id, IfExists, Payload, Query, Record, Settings, SettingsSpec, Subject,
 };
 use nearveil::privacy::{ClientSketcher, Guard};
@@ -46,6 +49,7 @@ struct Arguments {
 struct SetLine {
     text: Option<String>,
     set: Option<Vec<u64>>,
+    fields: Option<BTreeMap<String, String>>,
 }
 
 fn read_contents(folder: &Path, part: &str) -> Result<Vec<Content<'static>>> {
@@ -61,7 +65,10 @@ fn read_contents(folder: &Path, part: &str) -> Result<Vec<Content<'static>>> {
         SetLine { set: Some(set), .. } => {
             Ok(Content::Set(set.iter().map(|element| element.to_string().into()).collect()))
         }
-        _ => Err("a line has neither text nor a set".into()),
+        SetLine { fields: Some(fields), .. } => {
+ Ok(Content::Fields(fields.into_iter().map(|(a, b)| (a.into(), b.into())).collect()))
+}
+        _ => Err("a line has no text, set or fields".into()),
     };
     fs::read_to_string(folder.join(format!("{part}.jsonl")))?.lines().map(content).collect()
 }
@@ -82,8 +89,11 @@ fn ingest(collection: &Collection, base: &[Content], payloads: &str) -> Result<f
     Ok(start.elapsed().as_secs_f64())
 }
 
-fn answer(collection: &Collection, contents: &[Content], line: &str) -> Result<Value> {
+fn answer(collection: &Collection, folder: &Path, contents: &[Content], line: &str) -> Result<Value> {
     let mut options: Map<String, Value> = serde_json::from_str(line)?;
+    if let Some(threshold) = options.get("link").and_then(Value::as_f64) {
+ return time_link(collection.settings(), [&read_contents(folder, "base")?, contents], threshold);
+}
     let seconds = options.remove("seconds").and_then(|seconds| seconds.as_f64());
     if let (Some(side), Some(seconds)) = (options.remove("sketched_by"), seconds) {
         return time_sketching(collection.settings(), side, contents, seconds);
@@ -122,6 +132,20 @@ fn time_sketching(
     best_rate(contents, seconds, |content| {
         Ok(guard.release(Record { id: id.clone(), content: content.borrowed(), payload: None })?)
     })
+}
+
+fn time_link(settings: &Settings, sides: [&[Content]; 2], threshold: f64) -> Result<Value> {
+    let (start, id, split) = (Instant::now(), Id::new("0")?, sides[0].len() as u32);
+    let guard = Guard::new(settings, &Key::generate())?;
+    let mut corpus = Corpus::new(settings, &guard);
+    for content in sides.into_iter().flatten() {
+        let record = Record { id: id.clone(), content: content.borrowed(), payload: None };
+        corpus.push(guard.release(record)?.sketch());
+    }
+    let links = matching::link(&corpus, split, threshold, true, &Unhurried)?.links;
+    let seconds = start.elapsed().as_secs_f64();
+    let links = Vec::from_iter(links.iter().map(|pair| (pair.record, pair.other - split)));
+    Ok(json!({"seconds": seconds, "links": links}))
 }
 
 /// The inputs a second in the fastest pass over them.
@@ -165,7 +189,7 @@ fn main() -> Result<()> {
     println!("{}", json!({"records": base.len(), "ingest_seconds": seconds, "simd": simd}));
     drop(base);
     for line in io::stdin().lines() {
-        println!("{}", answer(&collection, &queries, &line?)?);
+        println!("{}", answer(&collection, &folder, &queries, &line?)?);
     }
     Ok(())
 }

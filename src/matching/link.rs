@@ -131,7 +131,8 @@ fn join(
                     let [a, b] = [record, other].map(|it| &signatures[it as usize]);
                     let slots = minhash::agreeing_slots(a, b);
                     // A pair meets in many bands, and is scored in the first.
-                    if bands.iter().position(|band| band.is_within(slots)) == Some(done) {
+                    if slots.count_ones() >= least.into()
+ && bands.iter().position(|band| band.is_within(slots)) == Some(done) {
                         let score = scorer.score(other, record);
                         pairs.extend((score >= threshold).then_some(Pair { record, other, score }));
                     }

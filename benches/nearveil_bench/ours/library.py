@@ -36,6 +36,11 @@ class Library(Index):
         """Records a second that the `client` or the `server` applies the mode to."""
         return self.speed(sketched_by=side)
 
+    def link(self, threshold: float) -> tuple[list[tuple[int, int]], float]:
+        """The rows of records and of queries that pair up, and the seconds to sketch and link."""
+        reply = self._ask({"link": threshold})
+        return [(left, right) for left, right in reply["links"]], reply["seconds"]
+
     def _ask(self, request: Json) -> Any:
         self._requests.write(encode(request) + b"\n")
         self._requests.flush()

@@ -11,6 +11,7 @@ from ..cores import MEASURED, pinned
 from ..data import files, real
 from ..data.corpus import Corpus
 from ..ours import command
+from ..ours.library import embed
 from ..ours.server import Collection, Nearveil, serve
 from ..peers import bloom_linkage
 from ..results import Figure, Findings, Row
@@ -44,6 +45,13 @@ def _link(left: Collection, **options: object) -> tuple[Links, float]:
     job, seconds = left.job("link", {"with": "right"} | options)
     rows, reading = timed(partial(left.server.rows, job))
     return [(int(row["id"]), int(row["other_id"])) for row in rows], seconds + reading
+
+
+def _in_library(corpus: Corpus) -> tuple[float, float]:
+    """F1, and seconds. Like the peers, it has records in memory and keeps only sketches."""
+    with embed(corpus.with_settings(keep="signature")) as library:
+        links, seconds = library.link(FEBRL_THRESHOLD)
+    return _f1(_as_ids(links)), seconds
 
 
 def _on_server(corpus: Corpus) -> tuple[float, float]:
@@ -95,10 +103,15 @@ def febrl() -> Findings:
         return f1, Figure(rate, "records/s", who, f"{seconds:.3f} s, F1 {f1:.4f}")
 
     rivals = [best("clkhash, anonlink", partial(_anonlink, h))[1] for h in bloom_linkage.HASHES]
-    for where, run in ("server", _on_server), ("client", _on_client):
+    ways = {
+        "library": _in_library,
+        "server, stored durably": _on_server,
+        "client sketches, stored durably": _on_client,
+    }
+    for way, run in ways.items():
         f1, speed = best("", partial(run, corpus))
-        yield Row(f"sketched by the {where}: F1", Figure(f1), at_least=0.995)
-        yield Row(f"sketched by the {where}: speed", speed, max(rivals, key=lambda r: r.value), 10)
+        yield Row(f"{way}: F1", Figure(f1), at_least=0.995)
+        yield Row(f"{way}: speed", speed, max(rivals, key=lambda r: r.value), 10)
 
 
 def under_noise() -> Findings:
