@@ -18,8 +18,9 @@ use nearveil::api::QueryRequest;
 use nearveil::crypto::Key;
 use nearveil::engine::{Collection, Engine};
 use nearveil::matching::{self, Corpus};
-use nearveil::model::{Unhurried,
+use nearveil::model::{
     CollectionName, Content, Id, IfExists, Payload, Query, Record, Settings, SettingsSpec, Subject,
+    Unhurried,
 };
 use nearveil::privacy::{ClientSketcher, Guard};
 use serde::Deserialize;
@@ -66,8 +67,8 @@ fn read_contents(folder: &Path, part: &str) -> Result<Vec<Content<'static>>> {
             Ok(Content::Set(set.iter().map(|element| element.to_string().into()).collect()))
         }
         SetLine { fields: Some(fields), .. } => {
- Ok(Content::Fields(fields.into_iter().map(|(a, b)| (a.into(), b.into())).collect()))
-}
+            Ok(Content::Fields(fields.into_iter().map(|(a, b)| (a.into(), b.into())).collect()))
+        }
         _ => Err("a line has no text, set or fields".into()),
     };
     fs::read_to_string(folder.join(format!("{part}.jsonl")))?.lines().map(content).collect()
@@ -89,11 +90,20 @@ fn ingest(collection: &Collection, base: &[Content], payloads: &str) -> Result<f
     Ok(start.elapsed().as_secs_f64())
 }
 
-fn answer(collection: &Collection, folder: &Path, contents: &[Content], line: &str) -> Result<Value> {
+fn answer(
+    collection: &Collection,
+    folder: &Path,
+    contents: &[Content],
+    line: &str,
+) -> Result<Value> {
     let mut options: Map<String, Value> = serde_json::from_str(line)?;
     if let Some(threshold) = options.get("link").and_then(Value::as_f64) {
- return time_link(collection.settings(), [&read_contents(folder, "base")?, contents], threshold);
-}
+        return time_link(
+            collection.settings(),
+            [&read_contents(folder, "base")?, contents],
+            threshold,
+        );
+    }
     let seconds = options.remove("seconds").and_then(|seconds| seconds.as_f64());
     if let (Some(side), Some(seconds)) = (options.remove("sketched_by"), seconds) {
         return time_sketching(collection.settings(), side, contents, seconds);

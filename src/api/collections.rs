@@ -5,21 +5,26 @@ use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::engine::{self, Collection, Engine};
-use crate::model::{SettingsSpec, limits};
+use crate::model::{CollectionName, Settings, SettingsSpec, limits};
 
 /// `training` while a rebuild is due or running; queries are answered all the while. `locked`
-/// until the owner's key is presented after a start.
-#[derive(Serialize, ToSchema)]
+/// until the owner's key is presented after a start. `damaged` if its files are.
+#[derive(Default, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum IndexState {
+    #[default]
     Ready,
     Training,
     Locked,
+    Damaged,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 struct IndexInfo {
     state: IndexState,
+    /// What is wrong with a damaged collection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    damage: Option<String>,
     /// Classic buckets, once trained: the tables in use.
     #[serde(skip_serializing_if = "Option::is_none")]
     tables: Option<usize>,
@@ -37,7 +42,7 @@ struct IndexInfo {
 #[derive(Serialize, ToSchema)]
 struct Status {
     name: String,
-    /// The number of items. Null while it is locked.
+    /// The number of items. Null while it is locked or damaged.
     #[schema(required)]
     count: Option<usize>,
     index: IndexInfo,
@@ -47,8 +52,9 @@ struct Status {
 pub struct CollectionInfo {
     #[serde(flatten)]
     status: Status,
+    /// `None` if they are damaged.
     #[serde(flatten)]
-    settings: SettingsSpec,
+    settings: Option<SettingsSpec>,
 }
 
 impl From<&Collection> for CollectionInfo {
@@ -58,6 +64,7 @@ impl From<&Collection> for CollectionInfo {
         let may_denoise = settings.noise().is_some() && settings.spec().dim.is_some();
         let index = IndexInfo {
             state,
+            damage: None,
             tables: classic.and_then(|it| it.tables),
             hashes: classic.and_then(|it| it.hashes),
             width: classic.and_then(|it| it.width),
@@ -68,7 +75,7 @@ impl From<&Collection> for CollectionInfo {
             count: Some(collection.count()),
             index,
         };
-        Self { status, settings: settings.spec().clone() }
+        Self { status, settings: Some(settings.spec().clone()) }
     }
 }
 
@@ -81,7 +88,6 @@ impl PartialSchema for CollectionInfo {
             unreachable!("structs have object schemas");
         };
         object.properties.extend(settings.properties);
-        object.required.extend(settings.required);
         object.description =
             Some("A collection's settings, with defaults filled in, and its state.".into());
         RefOr::T(Schema::Object(object))
@@ -100,23 +106,21 @@ pub struct CollectionList {
     collections: Vec<CollectionInfo>,
 }
 
-impl From<&Engine> for CollectionList {
-    fn from(engine: &Engine) -> Self {
-        let locked = engine.locked_collections().into_iter().map(|(name, settings)| {
-            let index = IndexInfo {
-                state: IndexState::Locked,
-                tables: None,
-                hashes: None,
-                width: None,
-                denoised: None,
-            };
-            CollectionInfo {
-                status: Status { name: name.as_str().into(), count: None, index },
-                settings: settings.into(),
-            }
-        });
-        let mut collections =
-            Vec::from_iter(engine.collections().iter().map(|it| (&**it).into()).chain(locked));
+impl CollectionList {
+    pub fn new(engine: &Engine, shows: impl Fn(&str) -> bool) -> Self {
+        let unloaded = |name: CollectionName, settings: Option<Settings>, state, damage| {
+            let index = IndexInfo { state, damage, ..IndexInfo::default() };
+            let status = Status { name: name.as_str().into(), count: None, index };
+            CollectionInfo { status, settings: settings.map(Into::into) }
+        };
+        let locked = engine.locked_collections().into_iter();
+        let locked = locked.map(|(name, it)| unloaded(name, Some(it), IndexState::Locked, None));
+        let damaged = engine.damaged_collections().into_iter();
+        let damaged =
+            damaged.map(|it| unloaded(it.name, it.settings, IndexState::Damaged, Some(it.cause)));
+        let mut collections = Vec::from_iter(engine.collections().iter().map(|it| (&**it).into()));
+        collections.extend(damaged.chain(locked));
+        collections.retain(|it: &CollectionInfo| shows(&it.status.name));
         collections.sort_by(|a: &CollectionInfo, b| a.status.name.cmp(&b.status.name));
         collections.dedup_by(|a, b| a.status.name == b.status.name);
         Self { collections }
@@ -152,6 +156,12 @@ struct Limits {
     sample_bytes: usize,
     explain_bytes: usize,
     explain_elements: usize,
+    api_keys: usize,
+    connections: usize,
+    waiting_requests: usize,
+    /// Null where the system does not say, and none is set.
+    #[schema(required)]
+    memory_bytes: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -163,8 +173,8 @@ pub struct ServerInfo {
     limits: Limits,
 }
 
-impl Default for ServerInfo {
-    fn default() -> Self {
+impl ServerInfo {
+    pub fn new(connections: usize) -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             storage_format: engine::FORMAT,
@@ -194,6 +204,10 @@ impl Default for ServerInfo {
                 sample_bytes: limits::SAMPLE_BYTES,
                 explain_bytes: limits::EXPLAIN_BYTES,
                 explain_elements: limits::EXPLAIN_ELEMENTS,
+                api_keys: limits::API_KEYS,
+                connections,
+                waiting_requests: limits::WAITING_REQUESTS,
+                memory_bytes: Some(crate::memory::limit()).filter(|&limit| limit < usize::MAX),
             },
         }
     }

@@ -10,6 +10,7 @@ mod explain;
 mod filter;
 mod items;
 mod json;
+mod keys;
 mod list;
 mod matching;
 mod queries;
@@ -24,6 +25,7 @@ pub use items::{
     ScrollReply, ScrollRequest, UpsertReply, UpsertRequest,
 };
 pub use json::{BadJson, parse};
+pub use keys::{KeyInfo, KeyList, NewKey};
 pub use matching::{ClusterRequest, DedupRequest, KeepRule, LinkRequest};
 pub use queries::{BatchReply, BatchRequest, QueryReply, QueryRequest};
 pub(crate) use text::{Text, Token};

@@ -86,8 +86,11 @@ impl<'a> BatchRequest<'a> {
 #[schema(as = Hit)]
 struct HitReply<'a> {
     id: &'a str,
-    /// The cosine, dot product or set similarity, or for `l2` the Euclidean distance.
-    score: f32,
+    /// The cosine, dot product or set similarity, or for `l2` the Euclidean distance. A key
+    /// without the scope `read` gets none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    score: Option<f32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<BTreeMap<String, serde_json::Value>>)]
     payload: Option<&'a RawValue>,
@@ -103,11 +106,11 @@ pub struct QueryReply<'a> {
     truncated: bool,
 }
 
-impl<'a> From<&'a Answer> for QueryReply<'a> {
-    fn from(Answer { hits, estimated, truncated }: &'a Answer) -> Self {
+impl<'a> QueryReply<'a> {
+    pub fn new(Answer { hits, estimated, truncated }: &'a Answer, with_scores: bool) -> Self {
         let hit = |Hit { id, score, payload }: &'a Hit| HitReply {
             id: id.as_str(),
-            score: *score,
+            score: with_scores.then_some(*score),
             payload: payload.as_ref().map(raw_payload),
         };
         Self { hits: hits.iter().map(hit).collect(), estimated: *estimated, truncated: *truncated }
@@ -120,8 +123,8 @@ pub struct BatchReply<'a> {
     results: Vec<QueryReply<'a>>,
 }
 
-impl<'a> From<&'a [Answer]> for BatchReply<'a> {
-    fn from(answers: &'a [Answer]) -> Self {
-        Self { results: answers.iter().map(QueryReply::from).collect() }
+impl<'a> BatchReply<'a> {
+    pub fn new(answers: &'a [Answer], with_scores: bool) -> Self {
+        Self { results: answers.iter().map(|it| QueryReply::new(it, with_scores)).collect() }
     }
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::Outcome;
 use crate::client::Client;
-use crate::engine::{MasterKeyFile, Options};
-use crate::server::Server;
+use crate::engine::{Engine, MasterKeyFile, Options};
+use crate::server::{Config, Server};
 
 const BASKETS: usize = 2000;
 const PRODUCTS: u32 = 5000;
@@ -25,11 +25,11 @@ pub fn run() -> Outcome {
         purge_deadline: Options::PURGE_DEADLINE,
     };
     tokio::runtime::Runtime::new()?.block_on(async {
-        let server = Server::bind(([127, 0, 0, 1], 0).into(), None).await?;
-        let client = Client::new(&format!("http://{}", server.address()));
+        let server = Server::bind(Config::loopback()).await?;
+        let client = Client::new(&server.url(), None)?;
         let tour = tokio::task::spawn_blocking(move || tour(&client));
         let mut outcome = Ok(Ok(()));
-        server.run(options, async { outcome = tour.await }).await?;
+        server.run(move || Engine::open(&options), async { outcome = tour.await }).await?;
         outcome?
     })
 }

@@ -14,6 +14,7 @@ mod rotate_key;
 mod secret;
 mod serve;
 mod sketch;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,8 @@ enum Command {
     Keygen(keygen::Arguments),
     /// Replace the master key of a stopped server
     RotateKey(rotate_key::Arguments),
+    /// Check the data folder of a stopped server, or a snapshot, and change nothing
+    Verify(verify::Arguments),
     /// Store the items of a file in a collection
     Import(import::Arguments),
     /// Search a collection with each line of a file, sketching here if it needs that
@@ -52,6 +55,7 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Keygen(arguments) => keygen::run(&arguments),
         Command::RotateKey(arguments) => rotate_key::run(&arguments),
+        Command::Verify(arguments) => verify::run(&arguments),
         Command::Import(arguments) => import::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Sketch(arguments) => sketch::run(&arguments),

@@ -58,6 +58,9 @@ pub struct Remote {
     /// A file whose trimmed text is the API key
     #[arg(long, env = "NEARVEIL_API_KEY_FILE", value_name = "FILE")]
     api_key_file: Option<PathBuf>,
+    /// The certificate authorities to trust, as PEM [default: the public ones]
+    #[arg(long, env = "NEARVEIL_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
     /// The key of a collection in its owner's custody. It is sent to the server
     #[arg(long, env = "NEARVEIL_COLLECTION_KEY_FILE", value_name = "FILE")]
     collection_key_file: Option<PathBuf>,
@@ -66,7 +69,10 @@ pub struct Remote {
 impl Remote {
     /// A client, and the collection's path.
     pub fn connect(&self) -> Result<(Client, String), Failure> {
-        let (mut client, name) = (Client::new(&self.url), CollectionName::new(&self.collection)?);
+        let (mut client, name) = (
+            Client::new(&self.url, self.ca_file.as_deref())?,
+            CollectionName::new(&self.collection)?,
+        );
         if let Some(path) = &self.api_key_file {
             client.set_api_key(&read_api_key(path)?);
         }

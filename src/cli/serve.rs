@@ -7,8 +7,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
 use super::places::{self, Storage};
-use crate::engine::Options;
-use crate::server::{ApiKey, Server};
+use crate::engine::{Engine, Options};
+use crate::memory;
+use crate::server::{AdminKey, Config, Server, Tls};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,7 +21,23 @@ pub struct Arguments {
     /// A file whose trimmed text is the admin API key
     #[arg(long, env = "NEARVEIL_API_KEY_FILE", value_name = "FILE")]
     api_key_file: Option<PathBuf>,
-    /// How long after a delete or a replacement a purge starts, at the latest
+    /// The certificate and its chain, as PEM, to serve HTTPS with
+    #[arg(long, env = "NEARVEIL_TLS_CERT_FILE", value_name = "FILE", requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, env = "NEARVEIL_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
+    /// Where to append who did what [default: standard error, if there is an API key]
+    #[arg(long, env = "NEARVEIL_AUDIT_LOG", value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+    /// The memory to keep within, such as 4GiB [default: the container's, or else the machine's]
+    #[arg(long, env = "NEARVEIL_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_size)]
+    memory_limit: Option<usize>,
+    /// How long a client may keep the server waiting
+    #[arg(long, env = "NEARVEIL_IDLE_TIMEOUT", value_name = "SECONDS")]
+    #[arg(default_value_t = Config::IDLE_TIMEOUT.as_secs() as u32, value_parser = clap::value_parser!(u32).range(1..))]
+    idle_timeout: u32,
+    /// How long a deleted or replaced item may stay on the disk
     #[arg(long, env = "NEARVEIL_PURGE_AFTER", value_name = "SECONDS")]
     #[arg(default_value_t = Options::PURGE_DEADLINE.as_secs() as u32)]
     purge_after: u32,
@@ -34,7 +51,15 @@ pub fn run(arguments: Arguments) -> Outcome {
         master_key: arguments.storage.master_key()?,
         purge_deadline: Duration::from_secs(arguments.purge_after.into()),
     };
-    let api_key = arguments.api_key_file.as_deref().map(read_api_key).transpose()?;
+    let tls = arguments.tls_cert_file.zip(arguments.tls_key_file);
+    let config = Config {
+        listen: arguments.listen,
+        admin_key: arguments.api_key_file.as_deref().map(read_admin_key).transpose()?,
+        tls: tls.map(|(certificate, key)| Tls::load(&certificate, &key)).transpose()?,
+        audit_log: arguments.audit_log,
+        idle_timeout: Duration::from_secs(arguments.idle_timeout.into()),
+    };
+    memory::set_limit(arguments.memory_limit.or_else(memory::available).unwrap_or(usize::MAX));
 
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
@@ -45,14 +70,19 @@ pub fn run(arguments: Arguments) -> Outcome {
                 _ = interrupt.recv() => {}
             }
         };
-        let server = Server::bind(arguments.listen, api_key).await?;
+        let server = Server::bind(config).await?;
         tracing::info!("loading {}", options.data_dir.display());
-        Ok(server.run(options, stop).await?)
+        Ok(server.run(move || Engine::open(&options), stop).await?)
     })
 }
 
-fn read_api_key(path: &Path) -> Result<ApiKey, String> {
-    ApiKey::new(&places::read_api_key(path)?)
+fn memory_size(text: &str) -> Result<usize, String> {
+    let size = text.parse::<bytesize::ByteSize>()?.as_u64() as usize;
+    if size >= 128 << 20 { Ok(size) } else { Err("the server needs at least 128MiB".into()) }
+}
+
+fn read_admin_key(path: &Path) -> Result<AdminKey, String> {
+    AdminKey::new(&places::read_api_key(path)?)
         .ok_or_else(|| format!("the API key file {} must hold one line of text", path.display()))
 }
 

@@ -1,15 +1,21 @@
 //! The HTTP client that commands use.
 
 use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use ureq::Body;
-use ureq::http::header::AUTHORIZATION;
-use ureq::http::{Method, Request};
+use ureq::http::header::{AUTHORIZATION, RETRY_AFTER};
+use ureq::http::{Method, Request, Response};
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use zeroize::Zeroizing;
 
 use crate::api::OWNER_KEY_HEADER;
 use crate::crypto::Key;
+
+/// How long a request is repeated while the server says to try again.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -34,16 +40,18 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(url: &str) -> Self {
+    /// With `ca_file`, only the authorities in it are trusted.
+    pub fn new(url: &str, ca_file: Option<&Path>) -> Result<Self, String> {
+        let roots = ca_file.map_or(Ok(RootCerts::WebPki), read_authorities)?;
         // Records and keys must not go to a proxy that the environment happens to name, nor
         // wherever a redirect points.
-        let config =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
-        Self {
-            url: url.trim_end_matches('/').into(),
-            agent: config.build().into(),
-            headers: Vec::new(),
-        }
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .max_redirects(0)
+            .tls_config(TlsConfig::builder().root_certs(roots).build());
+        let url = url.trim_end_matches('/').into();
+        Ok(Self { url, agent: config.build().into(), headers: Vec::new() })
     }
 
     pub fn set_api_key(&mut self, key: &str) {
@@ -75,14 +83,35 @@ impl Client {
         self.json(self.send(method, path, body)?)
     }
 
-    /// The body of a reply that is not a refusal.
-    fn send(&self, method: Method, path: &str, body: String) -> Result<Body, ClientError> {
+    fn exchange(
+        &self,
+        method: &Method,
+        path: &str,
+        body: &str,
+    ) -> Result<Response<Body>, ureq::Error> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         for (name, value) in &self.headers {
             request = request.header(name, value.as_str());
         }
-        let exchange = || self.agent.run(request.body(body)?);
-        let (head, body) = exchange().map_err(|error| self.unreachable(error))?.into_parts();
+        self.agent.run(request.body(body)?)
+    }
+
+    /// The body of a reply that is not a refusal. A busy server is asked again, as it says.
+    fn send(&self, method: Method, path: &str, body: String) -> Result<Body, ClientError> {
+        let deadline = Instant::now() + PATIENCE;
+        let (head, body) = loop {
+            let reply = self.exchange(&method, path, &body).map_err(|it| self.unreachable(it))?;
+            let seconds =
+                reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+            match seconds.map(|seconds: u32| Duration::from_secs(seconds.into())) {
+                Some(wait)
+                    if reply.status().as_u16() >= 400 && Instant::now() + wait < deadline =>
+                {
+                    std::thread::sleep(wait)
+                }
+                _ => break reply.into_parts(),
+            }
+        };
         if head.status.is_success() {
             return Ok(body);
         }
@@ -101,4 +130,16 @@ impl Client {
     fn unreachable(&self, error: ureq::Error) -> ClientError {
         ClientError::Transport(self.url.clone(), error)
     }
+}
+
+fn read_authorities(path: &Path) -> Result<RootCerts, String> {
+    let pem = std::fs::read(path).map_err(|it| format!("cannot read {}: {it}", path.display()))?;
+    let certificates = Vec::from_iter(ureq::tls::parse_pem(&pem).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    }));
+    if certificates.is_empty() {
+        return Err(format!("{} holds no PEM certificate", path.display()));
+    }
+    Ok(RootCerts::new_with_certs(&certificates))
 }

@@ -18,6 +18,7 @@ impl Engine {
     /// The result replaces any audit that `publish_to` shows.
     pub fn start_audit(
         self: &Arc<Self>,
+        started_by: Option<String>,
         sample: Sample,
         parts: Vec<Part>,
         publish_to: Option<&Arc<Collection>>,
@@ -38,7 +39,7 @@ impl Engine {
         }
         let publish_to = publish_to.map(|collection| collection.manifest.id);
         let work = move |pace: &dyn Pace| Ok(audit::audit(&sample, &parts, pace)?);
-        self.start_job("audit", Vec::new(), work, move |engine, audit, output| {
+        self.start_job("audit", started_by, Vec::new(), work, move |engine, audit, output| {
             output.write(&audit, &audit.metrics)?;
             let exists = |id: &_| engine.collections().iter().any(|it| it.manifest.id == *id);
             if let Some(id) = publish_to.filter(exists) {
@@ -48,9 +49,14 @@ impl Engine {
         })
     }
 
-    pub fn start_tuning(self: &Arc<Self>, sample: Sample, goal: Goal) -> Result<Job> {
+    pub fn start_tuning(
+        self: &Arc<Self>,
+        started_by: Option<String>,
+        sample: Sample,
+        goal: Goal,
+    ) -> Result<Job> {
         let work = move |pace: &dyn Pace| Ok(audit::tune(&sample, goal, pace)?);
-        self.start_job("tune", Vec::new(), work, |_, tuning, output| {
+        self.start_job("tune", started_by, Vec::new(), work, |_, tuning, output| {
             output.write(&tuning, &tuning.curve).and(Ok(Finished::Reported))
         })
     }

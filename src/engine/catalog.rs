@@ -1,6 +1,6 @@
 //! The set of collections, and the engine's start and stop.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
@@ -8,14 +8,14 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use rayon::prelude::*;
 
+use super::api_keys::Keyring;
 use super::jobs::Jobs;
 use super::log::Log;
 use super::manifest::{LockedManifest, Manifest};
 use super::master_key::MasterKey;
 use super::upkeep::{self, Activity, Signal};
-use super::{Collection, Error, MasterKeyFile, OpenError, Result, recovery};
+use super::{Collection, Damaged, Error, MasterKeyFile, Result, recovery};
 use crate::crypto::Key;
 use crate::model::{CollectionName, Settings};
 use crate::privacy::Guard;
@@ -25,7 +25,7 @@ use crate::store::{CollectionFolder, DataDir, Store};
 pub struct Options {
     pub data_dir: PathBuf,
     pub master_key: MasterKeyFile,
-    /// How long a deleted or replaced item may stay on the disk before a purge starts.
+    /// How long a deleted or replaced item may stay on the disk.
     pub purge_deadline: Duration,
 }
 
@@ -38,7 +38,9 @@ type Collections = RwLock<BTreeMap<String, Arc<Collection>>>;
 pub struct Engine {
     pub(super) collections: Arc<Collections>,
     /// Collections whose owners have not presented their keys since the start.
-    pub(super) locked: RwLock<BTreeMap<String, LockedManifest>>,
+    pub(super) locked: RwLock<BTreeMap<String, (LockedManifest, CollectionFolder)>>,
+    pub(super) damaged: RwLock<BTreeMap<String, Damaged>>,
+    pub(super) api_keys: Keyring,
     /// Held while a collection is created, unlocked or dropped.
     pub(super) changing: Mutex<()>,
     pub(super) master: MasterKey,
@@ -55,35 +57,11 @@ impl Engine {
         Self::start(None, MasterKey::ephemeral(), Options::PURGE_DEADLINE)
     }
 
-    /// Opens a data folder, and returns once every collection in it is loaded.
-    pub fn open(options: &Options) -> std::result::Result<Self, OpenError> {
-        let unusable = |error| OpenError::DataDir(options.data_dir.clone(), error);
-        let master = MasterKey::load(&options.master_key, &options.data_dir)?;
-        let data_dir = DataDir::open(&options.data_dir).map_err(unusable)?;
-        // Every key and format is checked before anything on the disk changes.
-        let found = data_dir.collections().map_err(unusable)?.into_iter().map(LockedManifest::read);
-        let found = found.collect::<std::result::Result<Vec<_>, _>>()?;
-        let mut names = BTreeSet::new();
-        if let Some(second) = found.iter().find(|it| !names.insert(&it.name)) {
-            let error = Error::damaged("another folder holds a collection of the same name");
-            return Err(OpenError::Collection(second.folder.path().into(), error));
-        }
-        let (locked, found): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|it| it.settings.has_owner_key());
-        let found = found.into_iter().map(|it| Ok((master.unlock(&it)?, it.folder)));
-        let found = found.collect::<std::result::Result<Vec<_>, OpenError>>()?;
-        data_dir.clear_leftovers().map_err(unusable)?;
-
-        let engine = Self::start(Some(data_dir), master, options.purge_deadline);
-        engine.locked.write().extend(locked.into_iter().map(|it| (it.name.as_str().into(), it)));
-        found.into_par_iter().try_for_each(|(manifest, folder)| {
-            let failed = |error| OpenError::Collection(folder.path().into(), error);
-            engine.load(manifest, &folder).map_err(failed)
-        })?;
-        Ok(engine)
-    }
-
-    fn start(data_dir: Option<DataDir>, master: MasterKey, purge_deadline: Duration) -> Self {
+    pub(super) fn start(
+        data_dir: Option<DataDir>,
+        master: MasterKey,
+        purge_deadline: Duration,
+    ) -> Self {
         let (collections, (wake, signals)) = (Arc::<Collections>::default(), mpsc::sync_channel(1));
         let shared = collections.clone();
         let list = move || shared.read().values().cloned().collect();
@@ -94,6 +72,8 @@ impl Engine {
         Self {
             collections,
             locked: RwLock::default(),
+            damaged: RwLock::default(),
+            api_keys: Keyring::default(),
             jobs,
             changing: Mutex::new(()),
             master,
@@ -103,28 +83,20 @@ impl Engine {
         }
     }
 
-    fn load(&self, manifest: Manifest, folder: &CollectionFolder) -> Result<()> {
-        let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
-        let collection = self.assemble(manifest, guard, folder.open()?)?;
-        // Nobody knows how long ago a cut-off write was, and its writer takes it for lost.
-        if collection.state.read().log.store.extent().has_debris {
-            collection.state.write().garbage.since.get_or_insert(upkeep::now());
-        }
-        collection.recover()?;
-        self.collections.write().insert(collection.name().as_str().into(), collection);
-        Ok(())
-    }
-
     pub(super) fn assemble(
         &self,
         manifest: Manifest,
-        guard: Guard,
         store: Arc<dyn Store>,
     ) -> Result<Arc<Collection>> {
+        let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
         let state = recovery::load(Log::new(store, &manifest), &manifest.settings, &guard)?;
         let (activity, shares_device) =
             (Activity::new(self.wake.clone()), self.master.shares_device_with_data());
         Ok(Arc::new(Collection::new(manifest, guard, state, activity, shares_device)))
+    }
+
+    pub(super) fn enlist(&self, collection: &Arc<Collection>) {
+        self.collections.write().insert(collection.name().as_str().into(), collection.clone());
     }
 
     fn loaded(&self, name: &str) -> Option<Arc<Collection>> {
@@ -143,7 +115,10 @@ impl Engine {
         let collection = match loaded() {
             Some(collection) => collection,
             None if self.locked.read().contains_key(name) => return Err(Error::Locked),
-            None => loaded().ok_or(Error::NoSuchCollection)?,
+            None => {
+                self.check_not_damaged(name)?;
+                loaded().ok_or(Error::NoSuchCollection)?
+            }
         };
         match (
             collection.manifest.wrapping.as_ref().filter(|_| collection.settings().has_owner_key()),
@@ -162,8 +137,8 @@ impl Engine {
         if key.is_some() && self.locked.read().contains_key(name) {
             let _changing = self.changing.lock();
             let locked = self.locked.read().get(name).cloned();
-            if let Some(locked) = locked {
-                self.load(locked.unlock(key).ok_or(Error::WrongOwnerKey)?, &locked.folder)?;
+            if let Some((locked, folder)) = locked {
+                self.load(locked.unlock(key).ok_or(Error::WrongOwnerKey)?, &folder)?;
                 self.locked.write().remove(name);
             }
         }
@@ -183,19 +158,21 @@ impl Engine {
 
     /// Those that wait for their owners' keys, in order of name.
     pub fn locked_collections(&self) -> Vec<(CollectionName, Settings)> {
-        self.locked.read().values().map(|it| (it.name.clone(), it.settings.clone())).collect()
+        self.locked.read().values().map(|(it, _)| (it.name.clone(), it.settings.clone())).collect()
     }
 
     /// Destroys a collection's keys, and then overwrites its files. It needs no owner's key, which
-    /// may be lost. Returns how many items there were, if it was not locked.
+    /// may be lost. Returns how many items there were, if it was loaded.
     pub fn drop_collection(&self, name: &str) -> Result<Option<usize>> {
         let _changing = self.changing.lock();
-        let locked = self.locked.read().get(name).cloned();
-        if let Some(locked) = locked {
-            self.erase_jobs_of(locked.id)?;
-            locked.folder.erase()?;
+        let locked = self.locked.read().get(name).map(|(_, folder)| folder.clone());
+        let damaged = self.damaged.read().get(name).map(|it| it.folder.clone());
+        if let Some(folder) = locked.or(damaged) {
+            self.erase_jobs_of(folder.id())?;
+            folder.erase()?;
             self.locked.write().remove(name);
-            return self.withdraw_audit(locked.id).and(Ok(None));
+            self.damaged.write().remove(name);
+            return self.withdraw_audit(folder.id()).and(Ok(None));
         }
         let collection = self.loaded(name).ok_or(Error::NoSuchCollection)?;
         collection.is_closing.store(true, Ordering::Relaxed);

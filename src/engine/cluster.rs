@@ -47,6 +47,7 @@ fn check_size(items: usize, cut: Cut) -> std::result::Result<(), Invalid> {
 impl Engine {
     pub fn start_clustering(
         self: &Arc<Self>,
+        started_by: Option<String>,
         collection: Arc<Collection>,
         linkage: Linkage,
         cut: Cut,
@@ -75,11 +76,17 @@ impl Engine {
                 matching::cluster(&corpus, &order, linkage, cut, &Stage(pace, 0.05..0.8))?;
             Ok((roster, order, clustering))
         };
-        self.start_job("cluster", sources, work, move |_, (roster, order, clustering), output| {
-            let Clustering { labels, clusters, dendrogram } = clustering;
-            let result = ClusterResult { items: order.len(), clusters, estimated, dendrogram };
-            let row = |(&record, cluster)| ClusterRow { id: roster.id(record), cluster };
-            output.write(&result, order.iter().zip(labels).map(row)).and(Ok(Finished::Reported))
-        })
+        self.start_job(
+            "cluster",
+            started_by,
+            sources,
+            work,
+            move |_, (roster, order, clustering), output| {
+                let Clustering { labels, clusters, dendrogram } = clustering;
+                let result = ClusterResult { items: order.len(), clusters, estimated, dendrogram };
+                let row = |(&record, cluster)| ClusterRow { id: roster.id(record), cluster };
+                output.write(&result, order.iter().zip(labels).map(row)).and(Ok(Finished::Reported))
+            },
+        )
     }
 }

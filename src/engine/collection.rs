@@ -3,6 +3,7 @@
 //! They are always taken in this order: `rebuilding`, `writer`, `state`. Queries take only the
 //! last, to read, and it is held for writing only for moments.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
@@ -14,6 +15,7 @@ use super::write::Queue;
 use super::{Error, Result};
 use crate::index::Index;
 use crate::leakage::{self, Facts, Guarantee, Report};
+use crate::memory::Holding;
 use crate::model::{Classic, CollectionName, Content, Settings};
 use crate::privacy::{Fingerprint, Guard, Provenance};
 
@@ -31,6 +33,9 @@ pub struct Collection {
     /// Tells a rebuild to give up.
     pub(super) is_closing: AtomicBool,
     pub(super) counters: Counters,
+    pub(super) held: Holding,
+    /// Cloned by each snapshot that is being taken.
+    pub(super) snapshots: Arc<()>,
     key_shares_device: bool,
 }
 
@@ -48,6 +53,8 @@ pub struct Statistics {
     pub items: usize,
     pub memory_bytes: usize,
     pub disk_bytes: u64,
+    /// The age of the oldest delete or replacement that is not yet purged.
+    pub garbage_seconds: Option<u64>,
     pub largest_bucket: Option<usize>,
     pub queries: u64,
     pub candidates: u64,
@@ -64,6 +71,8 @@ impl Collection {
         key_shares_device: bool,
     ) -> Self {
         Self {
+            held: Holding::new(state.memory_bytes()),
+            snapshots: Arc::default(),
             manifest,
             guard,
             rebuilding: Mutex::new(()),
@@ -81,6 +90,11 @@ impl Collection {
     /// arrives between them.
     pub(super) fn peek<T>(&self, read: impl FnOnce(&State) -> T) -> T {
         read(&self.state.read())
+    }
+
+    /// Tells the memory budget how large the indexes are now.
+    pub(super) fn note_memory(&self) {
+        self.held.set(self.peek(State::memory_bytes));
     }
 
     /// The fingerprint of a client's sketch, which must equal `fixed` if there is one.
@@ -152,10 +166,8 @@ impl Collection {
         let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
         Statistics {
             items: state.items.count(),
-            memory_bytes: state.index.memory_bytes()
-                + state.items.memory_bytes()
-                + state.filters.memory_bytes()
-                + state.ledger.memory_bytes(),
+            memory_bytes: state.memory_bytes(),
+            garbage_seconds: state.garbage.age(),
             disk_bytes,
             largest_bucket: state.index.largest_bucket(),
             queries: read(&self.counters.queries),

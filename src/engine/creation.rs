@@ -7,8 +7,7 @@ use super::plan::Change;
 use super::{Collection, Engine, Error, Result};
 use crate::crypto::Key;
 use crate::model::{CollectionName, IfExists, Invalid, Mode, Settings, SettingsSpec, limits};
-use crate::privacy::Guard;
-use crate::store::MemoryStore;
+use crate::store::{MemoryStore, Store};
 
 impl Engine {
     /// Validates `spec`, taking the sketch settings that it leaves out from its `sketch_like`.
@@ -50,10 +49,7 @@ impl Engine {
         if let Some(outcome) = existing(self.collection_with(name.as_str(), owner_key)) {
             return outcome;
         }
-        let locked = self.locked.read().len();
-        if locked + self.collections().len() >= limits::COLLECTIONS {
-            return Err(Error::TooManyCollections);
-        }
+        self.check_vacancy(&name)?;
         let mut manifest = Manifest::new(name, settings, wrapping);
         if let Some(model) = &model {
             manifest.keys.hash = model.manifest.keys.hash.clone();
@@ -70,6 +66,7 @@ impl Engine {
         if let Some(archive) = self.collections.read().get(CollectionName::ARCHIVE) {
             return Ok(archive.clone());
         }
+        self.check_not_damaged(CollectionName::ARCHIVE)?;
         let settings = r#"{"kind": "set", "privacy": {"mode": "encrypted"}}"#;
         let settings = serde_json::from_str(settings).expect("they are valid");
         let name = CollectionName::from_storage(CollectionName::ARCHIVE).expect("it may be stored");
@@ -77,15 +74,44 @@ impl Engine {
         self.establish(Manifest::new(name, settings, wrapping))
     }
 
+    pub(super) fn check_vacancy(&self, name: &CollectionName) -> Result<()> {
+        if !matches!(self.collection(name.as_str()), Err(Error::NoSuchCollection)) {
+            return Err(Error::NameTaken);
+        }
+        let (locked, damaged) = (self.locked.read().len(), self.damaged.read().len());
+        let has_room = locked + damaged + self.collections().len() < limits::COLLECTIONS;
+        if has_room { Ok(()) } else { Err(Error::TooManyCollections) }
+    }
+
     /// The caller holds `changing`.
     fn establish(&self, manifest: Manifest) -> Result<Arc<Collection>> {
-        let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
+        self.with_new_store(&manifest.clone(), |store| {
+            self.assemble(manifest, store).and_then(|collection| self.publish(collection))
+        })
+    }
+
+    /// If `fill` fails, nothing is left of the store.
+    pub(super) fn with_new_store(
+        &self,
+        manifest: &Manifest,
+        fill: impl FnOnce(Arc<dyn Store>) -> Result<Arc<Collection>>,
+    ) -> Result<Arc<Collection>> {
         let store = match &self.data_dir {
-            Some(data_dir) => data_dir.create(manifest.id, &manifest.to_bytes())?,
+            Some(folder) => {
+                folder.create(manifest.id, manifest.name.as_str(), &manifest.to_bytes())?
+            }
             None => Arc::new(MemoryStore::default()),
         };
-        let collection = self.assemble(manifest, guard, store)?;
-        self.collections.write().insert(collection.name().as_str().into(), collection.clone());
+        fill(store.clone()).or_else(|error| {
+            store.erase_collection()?;
+            Err(error)
+        })
+    }
+
+    /// The caller holds `changing`.
+    pub(super) fn publish(&self, collection: Arc<Collection>) -> Result<Arc<Collection>> {
+        collection.peek(|state| state.log.store.clone()).publish()?;
+        self.enlist(&collection);
         Ok(collection)
     }
 
@@ -117,7 +143,11 @@ impl Engine {
         Ok(Some(model))
     }
 
-    fn wrapping_key(&self, settings: &Settings, owner_key: Option<&Key>) -> Result<Option<Key>> {
+    pub(super) fn wrapping_key(
+        &self,
+        settings: &Settings,
+        owner_key: Option<&Key>,
+    ) -> Result<Option<Key>> {
         let detail = match (settings.has_owner_key(), owner_key) {
             (true, Some(key)) => return Ok(Some(key.clone())),
             (false, None) if settings.mode() == Mode::None => return Ok(None),

@@ -77,7 +77,12 @@ fn pairs_among(items: usize) -> f64 {
 }
 
 impl Engine {
-    pub fn start_dedup(self: &Arc<Self>, collection: Arc<Collection>, dedup: Dedup) -> Result<Job> {
+    pub fn start_dedup(
+        self: &Arc<Self>,
+        started_by: Option<String>,
+        collection: Arc<Collection>,
+        dedup: Dedup,
+    ) -> Result<Job> {
         let Dedup { threshold, keep, grouping, apply } = dedup;
         let rule = Rule { threshold: collection.job_threshold(threshold)?, grouping };
         keep.check(collection.settings())?;
@@ -89,6 +94,7 @@ impl Engine {
         let (reader, writer) = (collection.clone(), collection.clone());
         self.start_job(
             "dedup",
+            started_by,
             vec![collection],
             move |pace| reader.find_duplicates(rule, keep, apply, pace),
             move |_, (roster, found), output| {

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::crypto::KeyFileError;
+use crate::memory::Shortage;
 use crate::model::{Halt, Invalid, limits};
 use crate::privacy::Unreadable;
 use crate::store::StoreError;
@@ -58,6 +59,19 @@ pub enum Error {
     ReplyTooLarge(String),
     #[error("the server is shutting down, or the collection is being dropped")]
     Stopping,
+    #[error("there is no such API key")]
+    NoSuchApiKey,
+    #[error("a collection has that name; drop it first, or restore under another")]
+    NameTaken,
+    #[error("this is not a whole snapshot: {0}")]
+    BadSnapshot(&'static str),
+    #[error(
+        "the snapshot was taken under another master key; send that one in the \
+         Nearveil-Snapshot-Key header"
+    )]
+    ForeignSnapshot,
+    #[error(transparent)]
+    Memory(#[from] Shortage),
     #[error(transparent)]
     MasterKey(Arc<KeyFileError>),
     #[error(transparent)]
@@ -120,7 +134,7 @@ pub enum OpenError {
     KeyMissing(PathBuf),
     #[error(
         "the master key {key} does not open the collection {name}: it is the wrong key, or a \
-         rotation was cut short and needs the other one, or the collection's manifest was altered"
+         rotation was cut short and needs the other one"
     )]
     WrongKey { key: PathBuf, name: String },
     #[error(

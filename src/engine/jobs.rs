@@ -14,6 +14,7 @@ use super::archive::Archive;
 use super::job_output::{JobOutput, page_prefix};
 use super::{Collection, Engine, Error, Result, upkeep};
 use crate::crypto::Key;
+use crate::memory::{self, Shortage};
 use crate::model::{Pace, limits};
 use crate::privacy::CollectionId;
 use crate::store::RowNumber;
@@ -39,6 +40,9 @@ pub struct Job {
     pub kind: String,
     /// The collections that it reads.
     pub collections: Vec<String>,
+    /// The id of the API key that started it, unless that was the admin key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<String>,
     pub state: JobState,
     /// From 0 to 1.
     pub progress: f32,
@@ -96,13 +100,17 @@ pub(super) fn heads(sources: &[Arc<Collection>]) -> Vec<RowNumber> {
 pub(super) struct Control {
     progress: AtomicU32,
     stops: AtomicBool,
+    is_starved: AtomicBool,
 }
 
 impl Pace for Control {
     fn should_stop(&self) -> bool {
         // The scheduler alone would leave a waiting query for milliseconds.
         std::thread::yield_now();
-        self.stops.load(Ordering::Relaxed)
+        if memory::check_background().is_err() {
+            self.is_starved.store(true, Ordering::Relaxed);
+        }
+        self.stops.load(Ordering::Relaxed) || self.is_starved.load(Ordering::Relaxed)
     }
 
     fn report(&self, share: f32) {
@@ -178,6 +186,7 @@ impl Engine {
     pub(super) fn start_job<T: Send>(
         self: &Arc<Self>,
         kind: &str,
+        started_by: Option<String>,
         sources: Vec<Arc<Collection>>,
         work: impl FnOnce(&dyn Pace) -> Result<T> + Send + 'static,
         finish: impl FnOnce(&Engine, T, &JobOutput) -> Result<Finished> + Send + 'static,
@@ -186,6 +195,7 @@ impl Engine {
             id: hex::encode(rand::random::<[u8; 16]>()),
             kind: kind.into(),
             collections: sources.iter().map(|it| it.name().as_str().into()).collect(),
+            started_by,
             state: JobState::Running,
             progress: 0.0,
             created_at: upkeep::now(),
@@ -228,6 +238,9 @@ impl Engine {
             };
             match outcome.map(|outcome| outcome.and_then(conclude)) {
                 Ok(Ok(())) => (filed.job.state, filed.job.progress) = (JobState::Done, 1.0),
+                Ok(Err(Error::Stopping)) if control.is_starved.load(Ordering::Relaxed) => {
+                    filed.job.error = Some(Shortage::ForNow.to_string())
+                }
                 Ok(Err(error)) => filed.job.error = Some(error.to_string()),
                 Err(_) => filed.job.error = Some("the server failed; its log has the cause".into()),
             }

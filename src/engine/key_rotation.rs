@@ -14,9 +14,7 @@ use crate::store::{CollectionFolder, DataDir};
 /// Returns how many collections the new key now wraps. No server may be using the folder.
 pub fn rotate_master_key(data_dir: &Path, old: &Path, new: &Path) -> Result<usize, OpenError> {
     let unusable = |error| OpenError::DataDir(data_dir.into(), error);
-    // A mistyped path must not pass for an empty folder that needed no work.
-    std::fs::metadata(data_dir.join("collections")).map_err(|error| unusable(error.into()))?;
-    let folder = DataDir::open(data_dir).map_err(unusable)?;
+    let folder = DataDir::open_existing(data_dir).map_err(unusable)?;
     let (steps, collections) = plan(&folder, old, new)?;
     // What a crash left may hold keys under the old master key.
     folder.clear_leftovers().map_err(unusable)?;
@@ -41,7 +39,7 @@ fn plan(data_dir: &DataDir, old: &Path, new: &Path) -> Result<(Vec<Step>, usize)
     for folder in
         data_dir.collections().map_err(|error| OpenError::DataDir(data_dir.path().into(), error))?
     {
-        let locked = LockedManifest::read(folder.clone())?;
+        let locked = LockedManifest::read(&folder)?;
         if !locked.needs_master_key() {
             continue;
         }

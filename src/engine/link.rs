@@ -43,6 +43,7 @@ impl Engine {
     /// With no `threshold`, that of `first` applies.
     pub fn start_link(
         self: &Arc<Self>,
+        started_by: Option<String>,
         [first, other]: [Arc<Collection>; 2],
         threshold: Option<f64>,
         one_to_one: bool,
@@ -55,7 +56,7 @@ impl Engine {
         let threshold = first.job_threshold(threshold)?;
         let sources = vec![first.clone(), other.clone()];
         let work = move |pace: &dyn Pace| link(&first, &other, threshold, one_to_one, pace);
-        self.start_job("link", sources, work, |_, found, output| found.report(output))
+        self.start_job("link", started_by, sources, work, |_, found, output| found.report(output))
     }
 }
 

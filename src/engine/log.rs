@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::manifest::Manifest;
 use super::{Error, Result};
 use crate::index::Checkpoint;
+use crate::memory;
 use crate::privacy::{Entry, Release, Sealer, Sketch};
 use crate::store::{RowNumber, Store};
 
@@ -46,16 +47,27 @@ impl Log {
         mut visit: impl FnMut(Vec<Logged>) -> Result<()>,
     ) -> Result<u64> {
         let mut count = 0;
-        loop {
-            let mut rows = self.store.read(span.clone())?;
-            let Some((last, _)) = rows.last() else { return Ok(count) };
-            (span.start, count) = (last + 1, count + rows.len() as u64);
-            let entries = rows.iter_mut().map(|(row, stored)| {
-                let (row, bytes) = (*row, stored.len() as u32);
-                Ok(Logged { row, bytes, entry: self.sealer.open_entry(row, stored)? })
-            });
-            visit(entries.collect::<Result<_>>()?)?;
+        while let more @ 1.. = self.replay_some(&mut span, &mut visit)? {
+            count += more;
+            memory::check_background()?;
         }
+        Ok(count)
+    }
+
+    /// The same for one batch, which it takes off the start of `span`.
+    pub fn replay_some(
+        &self,
+        span: &mut Range<RowNumber>,
+        visit: impl FnOnce(Vec<Logged>) -> Result<()>,
+    ) -> Result<u64> {
+        let mut rows = self.store.read(span.clone())?;
+        let (Some((last, _)), count) = (rows.last(), rows.len() as u64) else { return Ok(0) };
+        span.start = last + 1;
+        let entries = rows.iter_mut().map(|(row, stored)| {
+            let (row, bytes) = (*row, stored.len() as u32);
+            Ok(Logged { row, bytes, entry: self.sealer.open_entry(row, stored)? })
+        });
+        visit(entries.collect::<Result<_>>()?).and(Ok(count))
     }
 
     /// The item stored in `row`.

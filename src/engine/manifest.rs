@@ -27,6 +27,8 @@ struct Stored<'a> {
     settings: &'a RawValue,
     /// One copy of the keys, or during a rotation one under each master key.
     keys: Vec<String>,
+    /// Tells damage from a wrong key, and guards the hash key in mode `none`.
+    checksum: String,
 }
 
 impl Stored<'_> {
@@ -34,12 +36,21 @@ impl Stored<'_> {
     fn context(&self) -> Vec<u8> {
         format!("nearveil {} {} {} {}", self.format, self.id, self.name, self.settings).into_bytes()
     }
+
+    fn expected_checksum(&self) -> String {
+        let covered = [self.context(), self.keys.join(" ").into_bytes()].concat();
+        blake3::hash(&covered).to_hex()[..32].into()
+    }
+}
+
+pub enum BadManifest {
+    Newer(u32),
+    Unreadable,
 }
 
 /// A manifest whose keys are still wrapped.
 #[derive(Clone)]
 pub struct LockedManifest {
-    pub folder: CollectionFolder,
     pub id: CollectionId,
     pub name: CollectionName,
     pub settings: Settings,
@@ -48,19 +59,27 @@ pub struct LockedManifest {
 }
 
 impl LockedManifest {
-    pub fn read(folder: CollectionFolder) -> Result<Self, OpenError> {
+    pub fn read(folder: &CollectionFolder) -> Result<Self, OpenError> {
         let failed = |error| OpenError::Collection(folder.path().into(), error);
         let bytes = folder.manifest().map_err(|error| failed(error.into()))?;
-        if let Ok(Versioned { format }) = serde_json::from_slice(&bytes)
+        Self::parse(&bytes).map_err(|fault| match fault {
+            BadManifest::Newer(found) => {
+                OpenError::NewerFormat { folder: folder.path().into(), found, known: FORMAT }
+            }
+            BadManifest::Unreadable => failed(Error::damaged("its manifest is unreadable")),
+        })
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, BadManifest> {
+        if let Ok(Versioned { format }) = serde_json::from_slice(bytes)
             && format > FORMAT
         {
-            let folder = folder.path().into();
-            return Err(OpenError::NewerFormat { folder, found: format, known: FORMAT });
+            return Err(BadManifest::Newer(format));
         }
         let parse = || {
-            let stored: Stored = serde_json::from_slice(&bytes).ok()?;
+            let stored = serde_json::from_slice::<Stored>(bytes).ok();
+            let stored = stored.filter(|it| it.checksum == it.expected_checksum())?;
             Some(Self {
-                folder: folder.clone(),
                 id: CollectionId(hex::FromHex::from_hex(stored.id).ok()?),
                 name: CollectionName::from_storage(stored.name)?,
                 settings: serde_json::from_str(stored.settings.get()).ok()?,
@@ -72,7 +91,7 @@ impl LockedManifest {
                     .collect::<Option<_>>()?,
             })
         };
-        parse().ok_or_else(|| failed(Error::damaged("its manifest is unreadable")))
+        parse().ok_or(BadManifest::Unreadable)
     }
 
     pub fn needs_master_key(&self) -> bool {
@@ -118,11 +137,19 @@ impl Manifest {
     pub fn to_bytes_under(&self, wrappings: &[Option<&Key>]) -> Vec<u8> {
         let settings = serde_json::value::to_raw_value(&self.settings).expect("settings are JSON");
         let (id, name) = (&hex::encode(self.id.0), self.name.as_str());
-        let mut stored = Stored { format: FORMAT, id, name, settings: &settings, keys: Vec::new() };
+        let mut stored = Stored {
+            format: FORMAT,
+            id,
+            name,
+            settings: &settings,
+            keys: Vec::new(),
+            checksum: String::new(),
+        };
         stored.keys = wrappings
             .iter()
             .map(|&key| hex::encode(self.keys.wrap(key, &stored.context())))
             .collect();
+        stored.checksum = stored.expected_checksum();
         serde_json::to_vec_pretty(&stored).expect("a manifest is JSON")
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+use super::OpenError;
 use super::manifest::{LockedManifest, Manifest};
-use super::{Error, OpenError};
 use crate::crypto::{self, Key, KeyFileError};
 
 #[derive(Debug, Clone)]
@@ -44,15 +44,9 @@ impl MasterKey {
     /// Opens the manifest of a collection whose owner holds no key.
     pub fn unlock(&self, locked: &LockedManifest) -> Result<Manifest, OpenError> {
         let key = locked.needs_master_key().then(|| self.existing()).transpose()?;
-        locked.unlock(key.as_ref()).ok_or_else(|| match key {
-            Some(_) => {
-                OpenError::WrongKey { key: self.path.clone(), name: locked.name.as_str().into() }
-            }
-            None => OpenError::Collection(
-                locked.folder.path().into(),
-                Error::damaged("its manifest is unreadable"),
-            ),
-        })
+        let wrong =
+            || OpenError::WrongKey { key: self.path.clone(), name: locked.name.as_str().into() };
+        locked.unlock(key.as_ref()).ok_or_else(wrong)
     }
 
     /// The key for data that exists, for which a new one would be useless.

@@ -1,6 +1,7 @@
 //! Collections: their catalog, write path, search and upkeep. It is synchronous and knows nothing
 //! of HTTP, so it also serves as a library.
 
+mod api_keys;
 mod archive;
 mod audits;
 mod catalog;
@@ -16,6 +17,7 @@ mod job_output;
 mod jobs;
 mod key_rotation;
 mod link;
+mod loading;
 mod log;
 mod manifest;
 mod master_key;
@@ -26,10 +28,14 @@ mod recovery;
 mod roster;
 mod screen;
 mod search;
+mod snapshot;
 mod state;
+mod survivors;
 mod upkeep;
+mod verify;
 mod write;
 
+pub use api_keys::{ApiKey, SECRET_PREFIX};
 pub use catalog::{Engine, Options};
 pub use cluster::{ClusterResult, ClusterRow};
 pub use collection::{Collection, Statistics};
@@ -40,10 +46,13 @@ pub use job_output::JobOutput;
 pub use jobs::{Job, JobState};
 pub use key_rotation::rotate_master_key;
 pub use link::{LinkResult, LinkRow};
+pub use loading::Damaged;
 pub use manifest::FORMAT;
 pub use master_key::MasterKeyFile;
 pub use read::Page;
 pub use screen::Duplicate;
+pub use snapshot::SnapshotReader;
+pub use verify::{Verdict, verify};
 pub use write::Written;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -2,6 +2,7 @@
 
 use super::log::Log;
 use super::{Collection, Error, Result};
+use crate::memory;
 use crate::model::{Content, Filter, Id, Invalid, Item, limits};
 use crate::store::RowNumber;
 
@@ -64,6 +65,7 @@ fn read_items(log: &Log, rows: &[RowNumber], most_bytes: usize) -> Result<Vec<It
         bytes += item.content.as_ref().map_or(0, Content::size_bytes);
         bytes += item.payload.as_ref().map_or(0, |payload| payload.as_json().len());
         items.push(item);
+        memory::check(bytes)?;
     }
     Ok(items)
 }

@@ -3,23 +3,25 @@
 //! Retraining reads the log. A purge also copies it, to a new store under a new sealing key, and
 //! destroys the old one. Both drop all that was derived from dead records.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
 use super::log::{Log, Logged};
 use super::state::{Garbage, State};
+use super::survivors::Survivors;
 use super::{Collection, Error, Result, search};
 use crate::index::{Index, LookupKind};
-use crate::privacy::Entry;
 use crate::store::RowNumber;
 
 /// Writers are held up only once this few rows are left to copy.
 const LAST_STRETCH_ROWS: u64 = 1000;
+
+/// How long a purge lets a snapshot or a job go on reading the old log, before it makes them fail.
+const READERS_GRACE: Duration = Duration::from_secs(60);
 
 pub(super) type ShouldStop<'a> = &'a (dyn Fn() -> bool + Sync);
 
@@ -51,7 +53,8 @@ impl Collection {
             return Err(error);
         }
         drop(rebuild);
-        while Arc::strong_count(&old_log) > 1 {
+        let waiting = Instant::now();
+        while Arc::strong_count(&old_log) > 1 && waiting.elapsed() < READERS_GRACE {
             std::thread::sleep(Duration::from_millis(1));
         }
         old_log.store.close()?;
@@ -95,19 +98,9 @@ impl Rebuild<'_> {
             collection.peek(|old| (old.head, old.garbage, old.items.live_rows()));
 
         let mut state = RwLock::new(State::new(self.new_log.clone(), self.empty_index(&alive)?));
-        let mut counted = HashSet::new();
-        self.copy(&state, 0..head, |logged| match &logged.entry {
-            _ if alive.binary_search(&logged.row).is_ok() => Some(logged),
-            Entry::Put(_, version) if version.releases == 0 => None,
-            Entry::Put(release, version) => {
-                let (key, releases) = (collection.guard.ledger_key(release.id()), version.releases);
-                let entry = Entry::Spent { key, releases };
-                counted.insert((key, releases)).then_some(Logged { entry, ..logged })
-            }
-            &Entry::Spent { key, releases } => counted.insert((key, releases)).then_some(logged),
-            Entry::Fingerprint(_) => Some(logged),
-            Entry::Delete { .. } => None,
-        })?;
+        let mut survivors = Survivors::new(alive);
+        self.copy(&state, 0..head, |logged| survivors.keep(&collection.guard, logged))?;
+        survivors.check_complete()?;
         state.get_mut().garbage = if self.is_purge() { Garbage::default() } else { garbage };
         self.train(state.get_mut())?;
         self.copy_lookups(&state)?;
@@ -127,6 +120,7 @@ impl Rebuild<'_> {
             self.new_log.store.promote().inspect_err(|_| self.old_log.store.stop_writes())?;
         }
         std::mem::swap(&mut *collection.state.write(), state.get_mut());
+        collection.note_memory();
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use super::{Collection, Error, Result};
 use crate::index::Index;
 use crate::model::Settings;
 use crate::privacy::Guard;
-use crate::store::{RowNumber, StoreError};
+use crate::store::{Extent, RowNumber, StoreError};
 
 /// Replays the whole log. Signatures come from the rows, and buckets from the checkpoint, so
 /// nothing is tokenised or trained again.
@@ -32,10 +32,14 @@ pub fn load(log: Log, settings: &Settings, guard: &Guard) -> Result<State> {
         index.restore(checkpoint, &items.alive().to_vec()).ok_or_else(misfit)?;
     }
     rows += catch_up(&state, guard, extent.head)?;
-    if rows != extent.rows {
-        return Err(Error::damaged(format!("it should have {} rows, and has {rows}", extent.rows)));
+    check_row_count(extent, rows).and(Ok(state.into_inner()))
+}
+
+pub fn check_row_count(extent: Extent, rows: u64) -> Result<()> {
+    if rows == extent.rows {
+        return Ok(());
     }
-    Ok(state.into_inner())
+    Err(Error::damaged(format!("it should have {} rows, and has {rows}", extent.rows)))
 }
 
 /// Applies the rows before `head` that the state lacks, and returns how many there were.
@@ -63,7 +67,11 @@ impl Collection {
     }
 
     pub(super) fn check_recovered(&self, _: &Writer) -> Result<()> {
-        if self.needs_recovery() { Err(StoreError::Failed.into()) } else { Ok(()) }
+        if !self.needs_recovery() {
+            return Ok(());
+        }
+        self.peek(|state| state.log.store.clone()).check_room(0)?;
+        Err(StoreError::Failed.into())
     }
 
     pub(super) fn recover(&self) -> Result<()> {

@@ -53,7 +53,7 @@ impl Collection {
         self.check_scores_may_remove(FIELD)?;
         let query = screening_query(self.settings(), threshold)?;
         let (_busy, count) = (self.activity.writing(), records.len() as u64);
-        let change = self.released(records, if_exists)?;
+        let (change, _room) = self.released(records, if_exists)?;
         let writer = self.writer.lock();
         self.build_what_it_needs(&writer, &query)?;
         // Checks count as queries, so that a bulk load does not put off training.

@@ -11,7 +11,8 @@ use super::collection::Writer;
 use super::state::State;
 use super::{Collection, Error, Result};
 use crate::index::{Column, FieldValues, Index, LookupKind};
-use crate::model::{Answer, Filter, Hit, Query, Subject, limits};
+use crate::memory;
+use crate::model::{Answer, Filter, Hit, Pace, Query, Subject, limits};
 use crate::privacy::Probe;
 
 /// The longest that a query may be expected to take and still count as quick.
@@ -25,6 +26,16 @@ const QUICK_READS: usize = 4;
 struct ReplySize {
     hits: AtomicUsize,
     bytes: AtomicUsize,
+    memory: AtomicUsize,
+}
+
+impl ReplySize {
+    /// Notes the memory that hits have taken. Writing them out will take as much again.
+    fn take(&self, bytes: usize) -> Result<()> {
+        let before = self.memory.fetch_add(bytes, Ordering::Relaxed);
+        let is_new_step = before / memory::SMALL_BYTES != (before + bytes) / memory::SMALL_BYTES;
+        Ok(if is_new_step { memory::check(before + bytes) } else { Ok(()) }?)
+    }
 }
 
 /// Why a run gave no answer.
@@ -60,8 +71,9 @@ impl Collection {
         is_quick.then(|| self.run(query, &ReplySize::default(), QUICK_READS).transpose()).flatten()
     }
 
-    /// Answers `queries` on all cores. An error names the query at fault.
-    pub fn query_batch(&self, queries: &[Query]) -> Result<Vec<Answer>> {
+    /// Answers `queries` on all cores. An error names the query at fault. It gives up, between
+    /// queries, when `pace` says so.
+    pub fn query_batch(&self, queries: &[Query], pace: &dyn Pace) -> Result<Vec<Answer>> {
         let locate = |at: usize| move |error: Error| error.at("queries", at);
         for (at, query) in queries.iter().enumerate() {
             query.check(self.settings()).map_err(Error::from).map_err(locate(at))?;
@@ -69,7 +81,10 @@ impl Collection {
         }
         let size = ReplySize::default();
         // The pool's threads never wait for the writer, who may be waiting for them.
-        let run = |(at, query)| self.run(query, &size, usize::MAX).map_err(locate(at));
+        let run = |(at, query)| {
+            pace.check()?;
+            self.run(query, &size, usize::MAX).map_err(locate(at))
+        };
         // With a batch on every core already, sharing this one out would only cost time.
         static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
         let running = RUNNING.clone();
@@ -120,6 +135,7 @@ impl Collection {
                 if self.settings().is_sketched_by_client() {
                     self.check_provenance(content, self.peek(|state| state.fingerprint))?;
                 }
+                let _room = memory::reserve(self.guard.working_bytes(content))?;
                 Some(self.guard.probe(content)?)
             }
             Subject::Item(_) => None,
@@ -147,6 +163,7 @@ impl Collection {
 
         let hit = |&(slot, score)| Hit { id: state.items.id(slot).clone(), score, payload: None };
         let mut hits = Vec::from_iter(found.hits.iter().map(hit));
+        size.take(hits.iter().map(|hit| size_of::<Hit>() + hit.id.as_str().len()).sum())?;
         if query.with_payload {
             for (hit, &(slot, _)) in hits.iter_mut().zip(&found.hits) {
                 if state.items.stored(slot).has_large_payload {
@@ -155,6 +172,7 @@ impl Collection {
                 hit.payload = state.payload(slot)?;
                 let bytes = hit.payload.as_ref().map_or(0, |payload| payload.as_json().len());
                 spend(&size.bytes, bytes, limits::REPLY_BYTES, "bytes")?;
+                size.take(bytes)?;
             }
         }
         self.counters.queries.fetch_add(1, Ordering::Relaxed);
@@ -175,12 +193,22 @@ impl Collection {
 
     pub(super) fn build_what_it_needs(&self, writer: &Writer, query: &Query) -> Result<()> {
         let missing = missing_lookup(&self.state.read(), query);
-        missing.inspect(|&kind| build_lookup(&self.state, kind));
+        if let Some(kind) = missing {
+            let bytes = self.peek(|state| match &state.index {
+                Index::Sets(index) => index.lookup_bytes(kind),
+                Index::Vectors(_) | Index::Symbols(_) => 0,
+            });
+            self.held.check_growth(bytes)?;
+            let _room = memory::reserve(bytes)?;
+            build_lookup(&self.state, kind);
+        }
         self.index_fields(writer, query.filter.as_ref().map_or(Vec::new(), Filter::fields))
     }
 
     pub(super) fn index_fields(&self, _: &Writer, paths: Vec<&String>) -> Result<()> {
-        build_columns(&self.state, &Vec::from_iter(paths.into_iter().map(String::as_str)))
+        build_columns(&self.state, &Vec::from_iter(paths.into_iter().map(String::as_str)))?;
+        self.note_memory();
+        Ok(())
     }
 }
 
@@ -214,6 +242,9 @@ pub(super) fn build_columns(state: &RwLock<State>, paths: &[&str]) -> Result<()>
     }
     let mut columns = Vec::from_iter(missing.iter().map(|_| Column::default()));
     for slot in 0..reading.items.slots() {
+        if slot % 1024 == 0 || reading.items.stored(slot).has_large_payload {
+            memory::check_background()?;
+        }
         let payload = reading.payload(slot)?;
         let values = FieldValues::extract(payload.as_ref(), missing.iter().copied());
         columns.iter_mut().zip(values).for_each(|(column, values)| column.push(values));

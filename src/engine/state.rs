@@ -24,6 +24,13 @@ pub struct Garbage {
     pub since: Option<u64>,
 }
 
+impl Garbage {
+    /// In seconds.
+    pub fn age(&self) -> Option<u64> {
+        self.since.map(|since| super::upkeep::now().saturating_sub(since))
+    }
+}
+
 pub struct State {
     pub log: Arc<Log>,
     /// The first row not yet applied.
@@ -137,6 +144,13 @@ impl State {
             HeldPayload::InMemory(payload) => payload,
             HeldPayload::InRow(row) => self.log.release(row)?.payload().cloned(),
         })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.index.memory_bytes()
+            + self.items.memory_bytes()
+            + self.filters.memory_bytes()
+            + self.ledger.memory_bytes()
     }
 
     /// Training is due once this reaches 1.

@@ -133,10 +133,17 @@ impl Collection {
             return Some(Chore::Recover);
         }
         let state = self.state.read();
-        let is_overdue = |since| now() >= since + purge_deadline.as_secs();
-        if state.garbage.since.is_some_and(is_overdue)
-            || state.garbage.bytes > state.live_bytes.max(EARLY_PURGE_BYTES)
-        {
+        // It starts early enough to end by the deadline. It would break off a long snapshot, so it
+        // waits for that while it can.
+        let has_used = |share: f64| {
+            state
+                .garbage
+                .age()
+                .is_some_and(|age| age >= (share * purge_deadline.as_secs_f64()) as u64)
+        };
+        let is_wanted =
+            has_used(0.75) || state.garbage.bytes > state.live_bytes.max(EARLY_PURGE_BYTES);
+        if has_used(0.9) || (is_wanted && !self.is_being_snapshotted()) {
             return Some(Chore::Purge);
         }
         if state.staleness() < 1.0 {

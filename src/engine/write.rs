@@ -13,7 +13,8 @@ use super::plan::{Change, Plan};
 use super::screen::Screen;
 use super::state::State;
 use super::{Collection, Error, Result, upkeep};
-use crate::model::{Filter, Id, IfExists, Invalid, Payload, Record, limits};
+use crate::memory::{self, Reservation};
+use crate::model::{CollectionName, Filter, Id, IfExists, Invalid, Payload, Record, limits};
 
 /// Smaller batches are not worth waking another thread for.
 const PARALLEL_FROM_BYTES: usize = 64 << 10;
@@ -35,11 +36,16 @@ impl Collection {
     /// Stores all of `records`, in order, or none. They are durable and searchable on return.
     pub fn upsert(&self, records: Vec<Record>, if_exists: IfExists) -> Result<Written> {
         let _busy = self.activity.writing();
-        self.submit(self.released(records, if_exists)?)
+        let (change, _room) = self.released(records, if_exists)?;
+        self.submit(change)
     }
 
     /// Passes `records` through the guard, which needs no lock.
-    pub(super) fn released(&self, records: Vec<Record>, if_exists: IfExists) -> Result<Change> {
+    pub(super) fn released(
+        &self,
+        records: Vec<Record>,
+        if_exists: IfExists,
+    ) -> Result<(Change, Reservation)> {
         let mut fingerprint = self.state.read().fingerprint;
         for (at, record) in records.iter().enumerate() {
             fingerprint = self
@@ -57,6 +63,15 @@ impl Collection {
             return Err(Invalid::new("items", detail).into());
         }
         let bytes: usize = records.iter().map(|record| size(record) + sketch_bytes).sum();
+        let payloads = records.iter().filter_map(|record| record.payload.as_ref());
+        let working = records.iter().map(|record| self.guard.working_bytes(&record.content));
+        let working = working.chain(payloads.map(|it| 2 * it.as_json().len())).sum();
+        // The server's own records take next to no memory, and must not wait for any.
+        let is_archive = self.name().as_str() == CollectionName::ARCHIVE;
+        if !is_archive {
+            self.held.check_growth(bytes)?;
+        }
+        let room = memory::reserve(if is_archive { 0 } else { working })?;
         let release = |(at, record)| {
             if at % RECORDS_PER_TURN == RECORDS_PER_TURN - 1 {
                 std::thread::yield_now();
@@ -70,7 +85,7 @@ impl Collection {
         };
         let releases = releases.into_iter().collect::<std::result::Result<_, _>>()?;
         self.check_room(bytes)?;
-        Ok(Change::Upsert(releases, if_exists, fingerprint))
+        Ok((Change::Upsert(releases, if_exists, fingerprint), room))
     }
 
     /// Returns how many of `ids` were stored.
@@ -94,6 +109,7 @@ impl Collection {
     /// Replaces an item's payload and nothing else.
     pub fn set_payload(&self, id: &Id, payload: Payload) -> Result<()> {
         self.check_room(payload.as_json().len())?;
+        self.held.check_growth(0)?;
         let (_busy, writer) = (self.activity.writing(), self.writer.lock());
         let release = {
             let state = self.state.read();
@@ -143,6 +159,7 @@ impl Collection {
         if !entries.is_empty() {
             log.append(head..head + entries.len() as u64, &mut entries)?;
             State::apply(&self.state, &self.guard, &entries);
+            self.note_memory();
         }
         Ok(outcomes)
     }

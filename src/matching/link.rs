@@ -132,7 +132,8 @@ fn join(
                     let slots = minhash::agreeing_slots(a, b);
                     // A pair meets in many bands, and is scored in the first.
                     if slots.count_ones() >= least.into()
- && bands.iter().position(|band| band.is_within(slots)) == Some(done) {
+                        && bands.iter().position(|band| band.is_within(slots)) == Some(done)
+                    {
                         let score = scorer.score(other, record);
                         pairs.extend((score >= threshold).then_some(Pair { record, other, score }));
                     }

@@ -7,20 +7,10 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 use crate::crypto::Key;
-use crate::model::{Content, Id, Pace, Record, Settings};
+use crate::model::{Content, Id, Record, Settings, Unhurried};
 use crate::privacy::Guard;
 
 type Set = BTreeSet<u32>;
-
-struct Unhurried;
-
-impl Pace for Unhurried {
-    fn should_stop(&self) -> bool {
-        false
-    }
-
-    fn report(&self, _: f32) {}
-}
 
 fn with_corpus<T>(sets: &[Set], work: impl FnOnce(Corpus) -> T) -> T {
     let settings: Settings =

@@ -38,3 +38,8 @@ pub const LINK_PAIRS: usize = 20_000_000;
 pub const CLUSTER_ITEMS: usize = 10_000;
 /// An audit's sample, as coordinates, elements and sketches.
 pub const SAMPLE_BYTES: usize = 256 << 20;
+pub const API_KEYS: usize = 10_000;
+/// Open connections. A server that has little memory or few descriptors allows fewer.
+pub const CONNECTIONS: usize = 10_000;
+/// Searches that wait their turn, and as many other requests.
+pub const WAITING_REQUESTS: usize = 256;

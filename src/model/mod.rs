@@ -1,6 +1,7 @@
 //! Ids, records, settings, filters and queries. A value of these types has been validated.
 
 mod filter;
+mod grant;
 mod invalid;
 pub mod limits;
 mod pace;
@@ -12,8 +13,9 @@ mod settings_check;
 mod settings_spec;
 
 pub use filter::{Condition, Filter};
+pub use grant::{Grant, Scope};
 pub use invalid::Invalid;
-pub use pace::{Halt, Pace, Stage};
+pub use pace::{Halt, Pace, Stage, Unhurried};
 pub use query::{Answer, Hit, Measure, Query, Subject};
 pub use record::{CollectionName, Content, Id, IfExists, Item, Payload, Record};
 pub use scalar::Scalar;

@@ -43,3 +43,14 @@ impl Pace for Stage<'_> {
         self.0.report(self.1.start + share * (self.1.end - self.1.start));
     }
 }
+
+/// Never stops the work, and shows its progress to nobody.
+pub struct Unhurried;
+
+impl Pace for Unhurried {
+    fn should_stop(&self) -> bool {
+        false
+    }
+
+    fn report(&self, _: f32) {}
+}

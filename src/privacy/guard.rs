@@ -9,8 +9,13 @@ use super::{
 };
 use crate::crypto::Key;
 use crate::kernel::minhash::SLOTS;
-use crate::model::{Content, Id, Invalid, Payload, Record, Settings};
-use crate::sketch::Rotation;
+use crate::model::{
+    Content, Id, Invalid, Keep, Payload, Record, SetSettings, Settings, ShingleUnit, Source,
+};
+use crate::sketch::{Elements, Rotation};
+
+/// Rotation and noise can take a coordinate past the limit on input, but not this far.
+const LARGEST_STORED: f32 = 1e18;
 
 /// The randomness that a collection adds. The leakage report reads its cost from this same value.
 #[derive(Debug, Clone, Copy)]
@@ -104,6 +109,60 @@ impl Guard {
             _ => mismatch(),
         };
         Ok(Release { id, payload, body })
+    }
+
+    /// Whether a release that was read from outside has the shape of those that this guard makes.
+    pub fn admits(&self, Release { payload, body, .. }: &Release) -> bool {
+        let fits = |values: &[f32], dim| {
+            values.len() == dim && values.iter().all(|value| value.abs() <= LARGEST_STORED)
+        };
+        let has_shape = match (body, &self.pipeline) {
+            (Body::Vector(values), Pipeline::Vectors(it)) => {
+                it.keeps_records() && fits(values, it.sketch_dim())
+            }
+            (Body::HiddenVector(hidden), Pipeline::Vectors(it)) => {
+                !it.keeps_records() && fits(&hidden.0, it.sketch_dim())
+            }
+            (Body::Set(sketch, _), Pipeline::Sets { settings, lossy: None, .. }) => {
+                match (&sketch.elements, settings.keep, settings.source == Source::Set) {
+                    (Elements::Dropped, Keep::Signature, _) => true,
+                    (Elements::Wide(it), Keep::Exact, true) => {
+                        !it.is_empty() && it.is_sorted_by(u64::lt)
+                    }
+                    (Elements::Narrow(it), Keep::Exact, false) => {
+                        let mut distinct = sketch.clone();
+                        distinct.make_distinct();
+                        !it.is_empty()
+                            && matches!(distinct.elements, Elements::Narrow(left) if left.len() == it.len())
+                    }
+                    _ => false,
+                }
+            }
+            (Body::Symbols(sketch), Pipeline::Sets { lossy: Some(it), .. }) => {
+                (sketch.symbols().len(), sketch.bits_per_symbol.into())
+                    == (it.bins(), it.bits_per_symbol())
+            }
+            _ => false,
+        };
+        has_shape
+            && payload
+                .as_ref()
+                .is_none_or(|it| self.allows_payload && Payload::new(it.as_json()).is_ok())
+    }
+
+    /// The most memory that sketching and storing `content` takes at once.
+    pub fn working_bytes(&self, content: &Content) -> usize {
+        let copies = match &self.pipeline {
+            Pipeline::Sets { settings: SetSettings { source: Source::Set, .. }, .. } => 3,
+            Pipeline::Vectors(_) => 4,
+            // A unit may be one or two bytes long, and the lossy modes list the units.
+            Pipeline::Sets { settings, lossy, .. } => {
+                let is_by_word =
+                    matches!(settings.source, Source::Text(it) if it.unit == ShingleUnit::Word);
+                (if lossy.is_some() { 36 } else { 20 }) / if is_by_word { 2 } else { 1 }
+            }
+        };
+        copies * content.size_bytes() + 3 * self.sketch_bytes()
     }
 
     /// The same release with another payload. It draws no noise, so it spends nothing.

@@ -5,40 +5,42 @@ use std::net::IpAddr;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::{HeaderMap, StatusCode, Uri};
 
+use super::App;
+use super::caller::Caller;
 use super::problem::Problem;
+use crate::engine::SECRET_PREFIX;
 
-/// The admin key. Only its hash is kept, and hashes compare in constant time.
-pub struct ApiKey(blake3::Hash);
+/// The key that grants everything. Only its hash is kept, and hashes compare in constant time.
+pub struct AdminKey(blake3::Hash);
 
-impl ApiKey {
+impl AdminKey {
     /// `None` if the trimmed text is empty, or could not be sent in a header.
     pub fn new(text: &str) -> Option<Self> {
         let text = text.trim();
         let is_usable = !text.is_empty() && !text.chars().any(char::is_control);
         is_usable.then(|| Self(blake3::hash(text.as_bytes())))
     }
-
-    pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), Problem> {
-        let presented = headers.get(AUTHORIZATION).and_then(|it| it.as_bytes().split_at_checked(7));
-        match presented {
-            Some((scheme, key))
-                if scheme.eq_ignore_ascii_case(b"Bearer ")
-                    && blake3::hash(key.trim_ascii()) == self.0 =>
-            {
-                Ok(())
-            }
-            _ => Err(Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "unauthorized",
-                "send a valid API key as `Authorization: Bearer KEY`",
-            )),
-        }
-    }
 }
 
-/// Whatever is not named here needs the key, so a new route is closed by default.
-pub fn is_public(path: &str) -> bool {
-    matches!(path, "/healthz" | "/readyz" | "/openapi.json" | "/docs") || path.starts_with("/docs/")
+pub fn authenticate(app: &App, headers: &HeaderMap) -> Result<Caller, Problem> {
+    let Some(admin_key) = &app.config.admin_key else { return Ok(Caller::Operator) };
+    let unauthorized = || {
+        let detail =
+            "send an API key that is not revoked or expired, as `Authorization: Bearer KEY`";
+        Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
+    };
+    let secret = match headers.get(AUTHORIZATION).and_then(|it| it.as_bytes().split_at_checked(7)) {
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case(b"Bearer ") => secret.trim_ascii(),
+        _ => return Err(unauthorized()),
+    };
+    if blake3::hash(secret) == admin_key.0 {
+        return Ok(Caller::Operator);
+    }
+    match app.engine.get() {
+        Some(engine) => engine.authenticate(secret).map(Caller::Key).ok_or_else(unauthorized),
+        None if secret.starts_with(SECRET_PREFIX.as_bytes()) => Err(Problem::still_loading()),
+        None => Err(unauthorized()),
+    }
 }
 
 /// With no API key, a web page could reach the server through the user's browser: by posting to

@@ -1,4 +1,4 @@
-//! The layer round every route: it checks access before the body is read, and times the request.
+//! The layer round every route: it checks access before the body is read, and records the request.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -7,9 +7,13 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use tower::Service;
 
+use super::audit_log::Call;
+use super::caller::{Caller, forbidden};
+use super::policy::{self, Need};
 use super::problem::Problem;
 use super::{App, access};
 
@@ -19,13 +23,45 @@ pub struct Gate<S> {
     pub route: S,
 }
 
+fn authorize(caller: &Caller, need: Need, collection: Option<&str>) -> Result<(), Problem> {
+    if let Some(Err(wait)) = caller.key().map(|key| key.admit()) {
+        let detail = "this key has used up its rate_limit; Retry-After says for how long";
+        return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail).after(wait));
+    }
+    if caller.meets(need, collection) {
+        return Ok(());
+    }
+    let place = if collection.is_some() { " on this collection" } else { "" };
+    Err(forbidden(format!("this route needs {}{place}", need.in_words())))
+}
+
 impl<S> Gate<S> {
-    fn check(&self, request: &Request) -> Result<(), Problem> {
-        match &self.app.api_key {
-            Some(_) if access::is_public(request.uri().path()) => Ok(()),
-            Some(key) => key.check(request.headers()),
-            None => access::check_loopback(request.headers(), request.uri()),
+    /// Gives the request its caller, and `call` what the audit log is to say of it.
+    fn admit(
+        &self,
+        request: &mut Request,
+        route: Option<&str>,
+        call: &mut Option<Call>,
+    ) -> Result<(), Problem> {
+        if self.app.config.admin_key.is_none() {
+            access::check_loopback(request.headers(), request.uri())?;
         }
+        let need = route.map_or(Need::AnyKey, |route| policy::need(request.method(), route));
+        if need == Need::Nothing {
+            return Ok(());
+        }
+        *call = self.app.audit_log.as_ref().map(|_| Call::new(request, route, need));
+        let caller = access::authenticate(&self.app, request.headers())?;
+        let names_one = route.is_some_and(|route| route.starts_with(policy::COLLECTION));
+        let collection = request.uri().path().split('/').nth(3).filter(|_| names_one);
+        let collection =
+            collection.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
+        if let Some(call) = call {
+            call.identify(&caller, collection.as_deref());
+        }
+        authorize(&caller, need, collection.as_deref())?;
+        request.extensions_mut().insert(caller);
+        Ok(())
     }
 }
 
@@ -41,18 +77,38 @@ where
         self.route.poll_ready(context)
     }
 
-    fn call(&mut self, request: Request) -> Self::Future {
-        let (started, app, method) = (Instant::now(), self.app.clone(), request.method().clone());
+    fn call(&mut self, mut request: Request) -> Self::Future {
+        let (started, method) = (Instant::now(), request.method().clone());
         let template = request.extensions().get::<MatchedPath>().cloned();
-        let admitted = self.check(&request).map(|()| self.route.call(request));
+        let mut pending = Pending { app: self.app.clone(), call: None };
+        let route = template.as_ref().map(MatchedPath::as_str);
+        let admitted = self.admit(&mut request, route, &mut pending.call);
+        let admitted = admitted.map(|()| self.route.call(request));
         Box::pin(async move {
             let response = match admitted {
                 Ok(response) => response.await?,
                 Err(problem) => problem.into_response(),
             };
             let template = template.as_ref().map(MatchedPath::as_str);
-            app.metrics.observe(template, &method, response.status(), started.elapsed());
+            pending.app.metrics.observe(template, &method, response.status(), started.elapsed());
+            if let Some(call) = &mut pending.call {
+                call.answered(&response);
+            }
             Ok(response)
         })
+    }
+}
+
+/// Logs when dropped, so that hanging up does not keep a write out of the log.
+struct Pending {
+    app: Arc<App>,
+    call: Option<Call>,
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let (Some(log), Some(call)) = (&self.app.audit_log, self.call.take()) {
+            log.record(call);
+        }
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use axum::http::{Method, StatusCode};
 use prometheus::core::Collector;
 use prometheus::{
-    CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder,
+    CounterVec, Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    Opts, Registry, TextEncoder,
 };
 
 use crate::engine::{Collection, Engine, Statistics};
@@ -19,7 +20,7 @@ const SECONDS: [f64; 19] = [
 /// A name after `nearveil_collection_`, its help, and its value where it has one.
 type Series = (&'static str, &'static str, fn(&Collection, &Statistics) -> Option<f64>);
 
-const COLLECTION_SERIES: [Series; 10] = [
+const COLLECTION_SERIES: [Series; 11] = [
     ("items", "Items stored.", |_, it| Some(it.items as f64)),
     ("index_memory_bytes", "Memory held by the indexes.", |_, it| Some(it.memory_bytes as f64)),
     ("disk_bytes", "Disk space in use.", |_, it| Some(it.disk_bytes as f64)),
@@ -37,6 +38,11 @@ const COLLECTION_SERIES: [Series; 10] = [
         |_, it| Some(it.candidates as f64),
     ),
     ("trainings_total", "Trainings of the vector index.", |_, it| Some(it.trainings as f64)),
+    (
+        "unpurged_age_seconds",
+        "Age of the oldest delete that is still on the disk, or 0.",
+        |_, it| Some(it.garbage_seconds.unwrap_or(0) as f64),
+    ),
     ("purges_total", "Purges finished.", |_, it| Some(it.purges as f64)),
 ];
 
@@ -44,6 +50,8 @@ pub struct Metrics {
     registry: Registry,
     requests: IntCounterVec,
     durations: HistogramVec,
+    pub connections: IntGauge,
+    pub refused_connections: IntCounter,
 }
 
 fn registered<C: Collector + Clone + 'static>(
@@ -53,6 +61,11 @@ fn registered<C: Collector + Clone + 'static>(
     let collector = made.expect("its name and labels are valid");
     registry.register(Box::new(collector.clone())).expect("its name is unique");
     collector
+}
+
+/// A caller can invent any method, and so could make labels without end.
+pub fn method_label(method: &Method) -> &'static str {
+    ["POST", "GET", "PUT", "DELETE", "HEAD"].into_iter().find(|it| method == it).unwrap_or("other")
 }
 
 impl Metrics {
@@ -71,7 +84,15 @@ impl Metrics {
         let durations = HistogramVec::new(durations.buckets(SECONDS.into()), &["route", "method"]);
         let (requests, durations) =
             (registered(&registry, requests), registered(&registry, durations));
-        Self { registry, requests, durations }
+        let connections = IntGauge::new("nearveil_http_connections", "Open connections.");
+        let help = "Connections closed at once, because too many were open.";
+        let refused = IntCounter::new("nearveil_http_refused_connections_total", help);
+        let (connections, refused_connections) =
+            (registered(&registry, connections), registered(&registry, refused));
+        let help = "The memory that the server keeps within.";
+        registered(&registry, Gauge::new("nearveil_memory_limit_bytes", help))
+            .set(crate::memory::limit() as f64);
+        Self { registry, requests, durations, connections, refused_connections }
     }
 
     /// `template` is `None` for a path that no route has.
@@ -82,20 +103,19 @@ impl Metrics {
         status: StatusCode,
         took: Duration,
     ) {
-        let route = template.unwrap_or("unknown");
-        let method = match *method {
-            Method::GET | Method::POST | Method::PUT | Method::DELETE | Method::HEAD => {
-                method.as_str()
-            }
-            _ => "other",
-        };
+        let (route, method) = (template.unwrap_or("unknown"), method_label(method));
         self.requests.with_label_values(&[route, method, status.as_str()]).inc();
         self.durations.with_label_values(&[route, method]).observe(took.as_secs_f64());
     }
 
-    /// `engine` is `None` while it loads.
-    pub fn render(&self, engine: Option<&Engine>) -> prometheus::Result<String> {
-        let collections = engine.map(Engine::collections).unwrap_or_default();
+    /// `engine` is `None` while it loads. `shows` picks collections by name.
+    pub fn render(
+        &self,
+        engine: Option<&Engine>,
+        shows: impl Fn(&str) -> bool,
+    ) -> prometheus::Result<String> {
+        let mut collections = engine.map(Engine::collections).unwrap_or_default();
+        collections.retain(|it| shows(it.name().as_str()));
         let statistics = Vec::from_iter(collections.iter().map(|it| it.statistics()));
         let scrape = Registry::new();
         for (name, help, value) in COLLECTION_SERIES {
@@ -112,6 +132,16 @@ impl Metrics {
                 let gauges = registered(&scrape, GaugeVec::new(options, &["collection"]));
                 values.for_each(|(labels, value)| gauges.with_label_values(&labels).set(value));
             }
+        }
+        let damaged =
+            Opts::new("nearveil_collection_damaged", "1 for a collection whose files are damaged.");
+        let damaged = registered(&scrape, GaugeVec::new(damaged, &["collection"]));
+        for it in engine
+            .into_iter()
+            .flat_map(Engine::damaged_collections)
+            .filter(|it| shows(it.name.as_str()))
+        {
+            damaged.with_label_values(&[it.name.as_str()]).set(1.0);
         }
         let help = "The figures of the leakage report, with those of a published audit.";
         let leakage = GaugeVec::new(

@@ -1,25 +1,35 @@
 //! The HTTP server.
 
 mod access;
+mod audit_log;
+mod body;
+mod caller;
+mod connections;
 mod extract;
 mod gate;
 mod metrics;
+mod policy;
 mod problem;
+mod reply;
 mod routes;
 mod spec;
+mod tls;
+mod work;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::sync::SetOnce;
 
-pub use access::ApiKey;
+pub use access::AdminKey;
+pub use tls::Tls;
 
+use self::audit_log::AuditLog;
 use self::metrics::Metrics;
-use crate::engine::{self, Engine, OpenError};
+use crate::engine::{Engine, OpenError};
 
 /// How long a shutdown waits for requests in flight.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -33,16 +43,44 @@ pub enum ServeError {
     Exposed(SocketAddr),
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, std::io::Error),
+    #[error("cannot write the audit log {0}: {1}")]
+    AuditLog(PathBuf, std::io::Error),
     #[error(transparent)]
     Open(#[from] OpenError),
+}
+
+pub struct Config {
+    pub listen: SocketAddr,
+    pub admin_key: Option<AdminKey>,
+    pub tls: Option<Tls>,
+    /// Without one, a server that has an admin key logs to standard error.
+    pub audit_log: Option<PathBuf>,
+    /// How long a client may keep the server waiting.
+    pub idle_timeout: Duration,
+}
+
+impl Config {
+    pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+
+    /// Plain HTTP with no key, on any free port.
+    pub fn loopback() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 0).into(),
+            admin_key: None,
+            tls: None,
+            audit_log: None,
+            idle_timeout: Self::IDLE_TIMEOUT,
+        }
+    }
 }
 
 /// What every handler shares.
 struct App {
     /// Set once every collection is loaded.
     engine: SetOnce<Arc<Engine>>,
-    api_key: Option<ApiKey>,
+    config: Config,
     metrics: Metrics,
+    audit_log: Option<AuditLog>,
 }
 
 pub struct Server {
@@ -52,41 +90,46 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(address: SocketAddr, api_key: Option<ApiKey>) -> Result<Self, ServeError> {
-        if api_key.is_none() && !address.ip().is_loopback() {
+    pub async fn bind(config: Config) -> Result<Self, ServeError> {
+        let (address, is_exposed) = (config.listen, !config.listen.ip().is_loopback());
+        if is_exposed && config.admin_key.is_none() {
             return Err(ServeError::Exposed(address));
+        }
+        if is_exposed && config.tls.is_none() {
+            tracing::warn!(
+                "without --tls-cert-file, keys and records cross the network in the clear"
+            );
         }
         let failed = |error| ServeError::Listen(address, error);
         let listener = TcpListener::bind(address).await.map_err(failed)?;
-        let app = Arc::new(App { engine: SetOnce::new(), api_key, metrics: Metrics::new() });
+        let is_logged = config.admin_key.is_some() || config.audit_log.is_some();
+        let audit_log = is_logged.then(|| AuditLog::start(config.audit_log.clone())).transpose()?;
+        let app =
+            Arc::new(App { engine: SetOnce::new(), config, metrics: Metrics::new(), audit_log });
         Ok(Self { address: listener.local_addr().map_err(failed)?, listener, app })
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.address
+    pub fn url(&self) -> String {
+        format!("http{}://{}", if self.app.config.tls.is_some() { "s" } else { "" }, self.address)
     }
 
-    /// Loads the data and serves until `stop` resolves. Health checks are answered while it loads,
+    /// Runs `open`, and serves until `stop` resolves. Health checks are answered while it loads,
     /// and other requests wait.
     pub async fn run(
         self,
-        options: engine::Options,
+        open: impl FnOnce() -> Result<Engine, OpenError> + Send + 'static,
         stop: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
-        let Self { listener, address, app } = self;
-        // Replies are written whole, so waiting to fill a packet only delays them.
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+        let (url, Self { listener, app, .. }) = (self.url(), self);
         let (drain, draining) = tokio::sync::oneshot::channel::<()>();
-        let serving = axum::serve(listener, routes::router(&app))
-            .with_graceful_shutdown(async { _ = draining.await });
-        let serving = tokio::spawn(serving.into_future());
+        let serving = tokio::spawn(connections::serve(listener, app.clone(), draining));
 
         // The allocator keeps what a thread has freed until that thread ends, so this one does.
         let (loaded, engine) = tokio::sync::oneshot::channel();
-        std::thread::spawn(move || _ = loaded.send(Engine::open(&options)));
+        std::thread::spawn(move || _ = loaded.send(open()));
         let engine = Arc::new(engine.await.expect("loading does not panic")?);
         let _ = app.engine.set(engine.clone());
-        tracing::info!("listening on http://{address}");
+        tracing::info!("listening on {url}");
 
         stop.await;
         tracing::info!("shutting down");
@@ -95,6 +138,7 @@ impl Server {
         if tokio::time::timeout(DRAIN, serving).await.is_err() {
             tracing::warn!("gave up waiting for requests in flight");
         }
+        app.audit_log.iter().for_each(AuditLog::flush);
         Ok(())
     }
 }

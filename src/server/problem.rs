@@ -1,5 +1,7 @@
 //! Every error as `application/problem+json`. This is the one place that maps errors to HTTP.
 
+use std::time::Duration;
+
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -8,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::api::BadJson;
 use crate::engine::Error;
+use crate::memory::Shortage;
 use crate::model::Invalid;
 use crate::store::StoreError;
 
@@ -23,11 +26,32 @@ pub struct Problem {
     /// The part of the request at fault, such as `items[17].vector[0]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
+    /// Seconds, for the `Retry-After` of a 429 or a 503.
+    #[serde(skip)]
+    retry_after: u64,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
-        Self { status: status.as_u16(), code, detail: detail.to_string(), field: None }
+        Self {
+            status: status.as_u16(),
+            code,
+            detail: detail.to_string(),
+            field: None,
+            retry_after: 2,
+        }
+    }
+
+    pub fn about(self, field: &str) -> Self {
+        Self { field: Some(field.into()), ..self }
+    }
+
+    pub fn after(self, wait: Duration) -> Self {
+        Self { retry_after: wait.as_secs() + 1, ..self }
+    }
+
+    pub fn still_loading() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "still loading")
     }
 
     /// The cause goes to the log, since it may name paths on the server.
@@ -41,14 +65,16 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).expect("it came from a status");
+        let retry_after = self.retry_after;
         let mut response = (status, axum::Json(self)).into_response();
-        let mut set =
-            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
-        set(CONTENT_TYPE, "application/problem+json");
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         match status {
-            StatusCode::UNAUTHORIZED => set(WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::UNAUTHORIZED => {
+                headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
             StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
-                set(RETRY_AFTER, "5")
+                headers.insert(RETRY_AFTER, retry_after.into())
             }
             _ => None,
         };
@@ -79,6 +105,18 @@ impl From<BadJson> for Problem {
     }
 }
 
+impl From<Shortage> for Problem {
+    fn from(shortage: Shortage) -> Self {
+        let (status, code) = match shortage {
+            Shortage::ForNow => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
+            Shortage::TooLarge | Shortage::Indexes => {
+                (StatusCode::INSUFFICIENT_STORAGE, "memory_full")
+            }
+        };
+        Self::new(status, code, shortage)
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         use StatusCode as Status;
@@ -100,11 +138,21 @@ impl From<Error> for Problem {
             Error::BudgetExhausted(_) => (Status::CONFLICT, "privacy_budget_exhausted"),
             Error::TooManyCollections => (Status::UNPROCESSABLE_ENTITY, "too_many_collections"),
             Error::ReplyTooLarge(_) => (Status::UNPROCESSABLE_ENTITY, "reply_too_large"),
+            Error::NoSuchApiKey => (Status::NOT_FOUND, "key_not_found"),
+            Error::NameTaken => (Status::CONFLICT, "collection_exists"),
+            Error::BadSnapshot(_) => (Status::UNPROCESSABLE_ENTITY, "bad_snapshot"),
+            Error::ForeignSnapshot => (Status::UNPROCESSABLE_ENTITY, "foreign_snapshot"),
+            &Error::Memory(shortage) => return shortage.into(),
             Error::Stopping => (Status::SERVICE_UNAVAILABLE, "unavailable"),
             Error::Store(cause) => match **cause {
                 StoreError::Full => (Status::INSUFFICIENT_STORAGE, "disk_full"),
                 StoreError::Failed | StoreError::Behind => {
                     (Status::SERVICE_UNAVAILABLE, "unavailable")
+                }
+                StoreError::Damaged(_) => {
+                    let detail =
+                        format!("{error}; drop the collection, and restore it from a snapshot");
+                    return Self::new(Status::INTERNAL_SERVER_ERROR, "collection_damaged", detail);
                 }
                 _ => return Self::internal(error),
             },

@@ -1,10 +1,12 @@
 //! The parts of the OpenAPI spec that no single handler owns.
 
+use axum::http::Method;
 use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
+use super::policy::{self, Need};
 use super::problem::Problem;
 use crate::engine::{ClusterResult, ClusterRow, DedupResult, DedupRow, LinkResult, LinkRow};
 
@@ -19,6 +21,7 @@ use crate::engine::{ClusterResult, ClusterRow, DedupResult, DedupRow, LinkResult
         (name = "matching", description = "Deduplicate, link and cluster whole collections."),
         (name = "leakage", description = "What an attacker can still learn."),
         (name = "jobs", description = "Long work."),
+        (name = "keys", description = "API keys, each with its scopes and collections."),
         (name = "server", description = "Health, limits and metrics."),
     )
 )]
@@ -42,13 +45,22 @@ pub fn complete(spec: &mut openapi::OpenApi) {
         .schema(Some(String::schema()))
         .build();
     for (path, item) in &mut spec.paths.paths {
-        for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete] {
+        for (method, operation) in [
+            (Method::GET, &mut item.get),
+            (Method::PUT, &mut item.put),
+            (Method::POST, &mut item.post),
+            (Method::DELETE, &mut item.delete),
+        ] {
             let Some(operation) = operation else { continue };
             operation.responses.responses.insert("default".into(), problem.clone().into());
             if ["{collection}", "/audit", "/jobs/"].iter().any(|it| path.contains(it)) {
                 operation.parameters.get_or_insert_default().push(owner_key.clone().into());
             }
-            if !super::access::is_public(path) {
+            let need = policy::need(&method, path);
+            if need != Need::Nothing {
+                let before =
+                    operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
+                operation.description = Some(format!("{before}Needs {}.", need.in_words()));
                 // A server with no key needs none, hence the empty alternative.
                 let key = SecurityRequirement::new("api_key", [""; 0]);
                 operation.security = Some(vec![key, SecurityRequirement::default()]);

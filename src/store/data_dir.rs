@@ -3,12 +3,14 @@
 //! ```text
 //! lock
 //! collections/ID/current            the number of the generation in use
+//! collections/ID/name               a copy of the name, in case the manifest is damaged
+//! collections/ID/unfinished         present until the collection is published
 //! collections/ID/N/manifest.json    name, settings and wrapped keys
 //! collections/ID/N/head             a copy of the log's head, kept outside sled
 //! collections/ID/N/sled/
 //! ```
-//! A collection is built as `ID.new` and dropped as `ID.dropped`, so one rename decides whether it
-//! exists, and a start clears both kinds away.
+//! A collection is laid out as `ID.new`, filled while `unfinished`, and dropped as `ID.dropped`. So
+//! one step decides whether it exists, and a start clears all three kinds away.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -17,6 +19,8 @@ use std::sync::Arc;
 use super::sled_store::SledStore;
 use super::{Result, Store, StoreError, files};
 use crate::privacy::CollectionId;
+
+const UNFINISHED: &str = "unfinished";
 
 pub struct DataDir {
     collections: PathBuf,
@@ -38,28 +42,40 @@ impl DataDir {
         Ok(Self { collections, _lock: lock })
     }
 
+    /// The same, but a mistyped path does not pass for an empty folder.
+    pub fn open_existing(path: &Path) -> Result<Self> {
+        fs::metadata(path.join("collections"))?;
+        Self::open(path)
+    }
+
     pub fn path(&self) -> &Path {
         self.collections.parent().expect("it was joined to the data folder")
     }
 
     /// The collections that exist. Reading them changes nothing.
     pub fn collections(&self) -> Result<Vec<CollectionFolder>> {
-        Ok(self.folders(None)?.into_iter().map(CollectionFolder).collect())
+        let folders = self.folders(None)?.into_iter().map(CollectionFolder);
+        Ok(folders.filter(|folder| !folder.is_unfinished()).collect())
     }
 
     /// Finishes the creations and drops that a crash cut short.
     pub fn clear_leftovers(&self) -> Result<()> {
         let leftovers = [self.folders(Some("new"))?, self.folders(Some("dropped"))?].concat();
-        Ok(leftovers.iter().try_for_each(|folder| files::shred(folder))?)
+        leftovers.iter().try_for_each(|folder| files::shred(folder))?;
+        let folders = self.folders(None)?.into_iter().map(CollectionFolder);
+        folders.filter(CollectionFolder::is_unfinished).try_for_each(|folder| folder.erase())
     }
 
-    pub fn create(&self, id: CollectionId, manifest: &[u8]) -> Result<Arc<dyn Store>> {
+    /// An empty collection, which a start clears away unless it is [published](Store::publish).
+    pub fn create(&self, id: CollectionId, name: &str, manifest: &[u8]) -> Result<Arc<dyn Store>> {
+        files::check_free(&self.collections, 0)?;
         let folder = CollectionFolder(self.collections.join(hex::encode(id.0)));
         let staged = CollectionFolder(folder.0.with_extension("new"));
         staged.create_generation(1, manifest)?;
+        files::write(&staged.0.join("name"), name.as_bytes())?;
+        files::write(&staged.0.join(UNFINISHED), &[])?;
         staged.set_current(1)?;
         files::rename(&staged.0, &folder.0)?;
-        // Left in place, it would come back at the next start, perhaps beside a retry of its name.
         folder.open().or_else(|error| folder.erase().and(Err(error)))
     }
 
@@ -81,6 +97,36 @@ pub struct CollectionFolder(PathBuf);
 impl CollectionFolder {
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    pub fn id(&self) -> CollectionId {
+        let digits = self.0.file_stem().unwrap_or_default().as_encoded_bytes();
+        CollectionId(hex::FromHex::from_hex(digits).expect("only such folders are listed"))
+    }
+
+    pub fn name(&self) -> Option<String> {
+        fs::read_to_string(self.0.join("name")).ok()
+    }
+
+    fn is_unfinished(&self) -> bool {
+        self.0.join(UNFINISHED).exists()
+    }
+
+    pub(super) fn publish(&self) -> Result<()> {
+        fs::remove_file(self.0.join(UNFINISHED))?;
+        Ok(files::sync(&self.0)?)
+    }
+
+    /// Lends `work` a copy of a collection that is not open, and then overwrites the copy.
+    pub fn with_copy<T>(&self, work: impl FnOnce(&Self) -> T) -> Result<T> {
+        files::check_free(&self.0, files::bytes_under(&self.0)?)?;
+        let copy = Self(self.0.with_extension("new"));
+        if copy.0.exists() {
+            files::shred(&copy.0)?;
+        }
+        let outcome = files::copy(&self.0, &copy.0).map(|()| work(&copy));
+        files::shred(&copy.0)?;
+        Ok(outcome?)
     }
 
     pub fn manifest(&self) -> Result<Vec<u8>> {

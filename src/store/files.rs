@@ -5,6 +5,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+/// Kept free beyond any need that is known, since sled does not open on a full disk.
+const SPARE_BYTES: u64 = 32 << 20;
+
 /// Makes a file's contents, or a folder's list of names, durable.
 pub fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
@@ -52,6 +55,23 @@ fn files_under(folder: &Path) -> io::Result<Vec<(fs::Metadata, PathBuf)>> {
 
 pub fn bytes_under(folder: &Path) -> io::Result<u64> {
     Ok(files_under(folder)?.iter().map(|(metadata, _)| metadata.blocks() * 512).sum())
+}
+
+/// Fails as a full disk does, unless the disk of `path` has room to spare beyond `bytes`.
+pub fn check_free(path: &Path, bytes: u64) -> io::Result<()> {
+    let disk = rustix::fs::statvfs(path)?;
+    let has_room = disk.f_bavail * disk.f_frsize >= bytes + SPARE_BYTES;
+    if has_room { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
+}
+
+pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    create_folder(to)?;
+    for (_, path) in files_under(from)? {
+        let target = to.join(path.strip_prefix(from).expect("it was listed there"));
+        fs::create_dir_all(target.parent().expect("it was joined to a folder"))?;
+        fs::copy(path, target)?;
+    }
+    Ok(())
 }
 
 pub fn zero(file: File) -> io::Result<()> {

@@ -85,6 +85,10 @@ impl Store for MemoryStore {
         Ok(())
     }
 
+    fn publish(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn successor(&self, _manifest: &[u8]) -> Result<Arc<dyn Store>> {
         Ok(Arc::new(Self::default()))
     }

@@ -93,6 +93,9 @@ pub trait Store: Send + Sync {
 
     fn reopen(&self) -> Result<()>;
 
+    /// Makes a new collection one that a restart opens.
+    fn publish(&self) -> Result<()>;
+
     /// An empty next generation. A restart ignores it until it is promoted.
     fn successor(&self, manifest: &[u8]) -> Result<Arc<dyn Store>>;
 

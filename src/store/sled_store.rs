@@ -12,9 +12,6 @@ use super::sled_log::{self, Marker, SledLog};
 use super::{CollectionFolder, Extent, Result, RowNumber, Store, StoreError, files};
 use crate::privacy::Sealed;
 
-/// Kept free beyond a purge's needs, since sled does not open on a full disk.
-const SPARE_BYTES: u64 = 32 << 20;
-
 pub struct SledStore {
     folder: CollectionFolder,
     generation: u64,
@@ -74,11 +71,7 @@ impl SledStore {
     }
 
     fn check_free(&self, bytes: u64) -> Result<()> {
-        let disk = rustix::fs::statvfs(self.folder.path()).map_err(std::io::Error::from)?;
-        if disk.f_bavail * disk.f_frsize < bytes + SPARE_BYTES {
-            return Err(StoreError::Full);
-        }
-        Ok(())
+        Ok(files::check_free(self.folder.path(), bytes)?)
     }
 }
 
@@ -159,8 +152,13 @@ impl Store for SledStore {
         Ok(())
     }
 
+    fn publish(&self) -> Result<()> {
+        self.folder.publish()
+    }
+
     fn successor(&self, manifest: &[u8]) -> Result<Arc<dyn Store>> {
         self.erase_others()?;
+        self.check_free(0)?;
         self.folder.create_generation(self.generation + 1, manifest)?;
         Ok(Arc::new(Self::open(self.folder.clone(), self.generation + 1)?))
     }

@@ -1,6 +1,8 @@
-//! `kill -9` among writes, retraining and purges. `NEARVEIL_CRASH_ROUNDS` sets how many times.
+//! `kill -9` at any moment, and power cuts. `NEARVEIL_CRASH_ROUNDS` sets how many.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -8,7 +10,10 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Collection, Server, content, ids, merged, random, settings, wait_for};
+use crate::support::{
+    Client, Collection, Process, Server, Setup, content, ids, merged, random, rounds, settings,
+    wait_for,
+};
 
 /// Each write covers one whole group of ids, so half a batch shows as a mixed or short group.
 const GROUPS: u64 = 8;
@@ -113,54 +118,164 @@ impl Writer {
     }
 }
 
-#[test]
-fn no_acknowledged_write_is_lost_and_no_batch_is_half_stored() {
-    let rounds = std::env::var("NEARVEIL_CRASH_ROUNDS").map_or(6, |rounds| rounds.parse().unwrap());
-    let mut server = Server::new();
-    let mut writers = [
-        Writer::new(&server, "vector", "encrypted", 400),
-        Writer::new(&server, "text", "none", 150),
-        Writer::new(&server, "set", "noise", 20),
-    ];
-    let collections = writers.each_ref().map(|writer| writer.collection.clone());
-    let (vectors, mut random) = (&collections[0], random(0));
-    for round in 0..rounds {
-        let (is_training_round, is_purge_round) = (round % 3 == 1, round % 3 == 2);
-        let writes = AtomicUsize::new(0);
+/// What goes on, besides writes, when the server is killed.
+#[derive(Clone, Copy, PartialEq)]
+enum During {
+    Writes,
+    Training,
+    Purges,
+    Restores,
+    /// This and the next follow a kill among writes with a second.
+    Start,
+    Rotation,
+}
+
+struct Drill {
+    server: Server,
+    writers: [Writer; 3],
+    /// Of the first writer's collection, when that was full.
+    snapshot: Vec<u8>,
+    random: ChaCha8Rng,
+}
+
+impl Drill {
+    fn new(setup: Setup) -> Self {
+        let server = setup.start();
+        let writers = [
+            Writer::new(&server, "vector", "encrypted", 400),
+            Writer::new(&server, "text", "none", 150),
+            Writer::new(&server, "set", "noise", 20),
+        ];
+        Self { snapshot: writers[0].collection.snapshot(), server, writers, random: random(0) }
+    }
+
+    fn pause(&mut self, most: Duration) {
+        std::thread::sleep(most.mul_f64(self.random.random()));
+    }
+
+    /// Kills the server, runs `meanwhile`, starts it again and checks it.
+    fn round(&mut self, during: During, meanwhile: impl FnOnce()) {
+        let is_restored = self.kill_among_writes(during);
+        meanwhile();
+        match during {
+            During::Start => {
+                let _starting = self.server.setup.spawn();
+                self.pause(Duration::from_millis(80));
+            }
+            During::Rotation => self.kill_a_rotation(),
+            _ => {}
+        }
+        self.server.start();
+        self.writers.iter_mut().for_each(Writer::check);
+
+        let restored = self.server.collection("restored");
+        let exists = restored.get("").status != 404;
+        assert!(is_restored.is_none_or(|acknowledged| acknowledged == exists));
+        if exists {
+            assert_eq!(restored.send("DELETE", "", "").ok()["deleted"], 400 * GROUPS);
+        }
+        let folders = fs::read_dir(self.server.setup.data_dir().join("collections")).unwrap();
+        assert_eq!(folders.count(), self.writers.len());
+    }
+
+    /// Returns whether the restored collection exists, unless a call that decides got no answer.
+    fn kill_among_writes(&mut self, during: During) -> Option<bool> {
+        let Self { server, writers, snapshot, random } = self;
+        let collections = writers.each_ref().map(|writer| writer.collection.clone());
+        let (writes, client) = (AtomicUsize::new(0), Client::clone(server));
         std::thread::scope(|scope| {
-            for writer in &mut writers {
+            for writer in writers {
                 scope.spawn(|| {
                     while writer.write_something().is_some() {
                         writes.fetch_add(1, Ordering::Relaxed);
                     }
                 });
             }
-            if is_purge_round {
-                for collection in &collections {
-                    scope.spawn(|| {
-                        while let Some(reply) = collection.try_post("/purge", json!({})) {
-                            reply.expect(200);
-                        }
-                    });
-                }
+            for collection in collections.iter().filter(|_| during == During::Purges) {
+                scope.spawn(|| {
+                    while let Some(reply) = collection.try_post("/purge", json!({})) {
+                        reply.expect(200);
+                    }
+                });
             }
             // The threads end only when the server does, so it must die even if a wait fails.
-            let server = KillOnDrop(&mut server);
+            let server = KillOnDrop(server);
             wait_for("writes", || (writes.load(Ordering::Relaxed) >= 10).then_some(()));
-            if is_training_round {
+            if during == During::Training {
                 // During a load, only a collection that is queried is retrained.
                 wait_for("training", || {
-                    vectors.query(content("vector", 0));
-                    (vectors.get("").ok()["index"]["state"] == "training").then_some(())
+                    collections[0].query(content("vector", 0));
+                    (collections[0].get("").ok()["index"]["state"] == "training").then_some(())
                 });
-                vectors.query(content("vector", 0));
+                collections[0].query(content("vector", 0));
             }
-            std::thread::sleep(Duration::from_millis(random.random_range(0..300)));
+            let restoring = scope.spawn(|| {
+                if during != During::Restores {
+                    return Some(false);
+                }
+                let reply = client.try_send("PUT", "/v1/collections/restored/snapshot", snapshot);
+                Some(reply.ok()?.expect(201).status == 201)
+            });
+            let longest = if during == During::Restores { 120 } else { 300 };
+            std::thread::sleep(Duration::from_millis(random.random_range(0..longest)));
             drop(server);
-        });
-        server.start();
-        writers.iter_mut().for_each(Writer::check);
+            restoring.join().unwrap()
+        })
     }
+
+    fn kill_a_rotation(&mut self) {
+        let setup = self.server.setup.clone();
+        let arguments = "rotate-key next.key --data-dir data --key-file master.key";
+        setup.keygen("next.key");
+        let mut command = setup.command();
+        let rotating =
+            Process(command.args(arguments.split(' ')).stderr(Stdio::null()).spawn().unwrap());
+        self.pause(Duration::from_millis(25));
+        drop(rotating);
+        let opens_all = ["master.key", "next.key"].into_iter().any(|key| {
+            self.server.setup = setup.clone().flag("--key-file", key);
+            self.server.try_start().is_ok()
+        });
+        assert!(opens_all, "{}", setup.log());
+        self.writers.iter_mut().for_each(Writer::check);
+        self.server.kill();
+        // Finishing the rotation and then undoing it keeps the snapshot's key.
+        setup.run(arguments, &[]).text();
+        setup.run("rotate-key master.key --data-dir data --key-file next.key", &[]).text();
+        fs::remove_file(setup.path("next.key")).unwrap();
+        self.server.setup = setup;
+    }
+}
+
+#[test]
+fn no_acknowledged_write_is_lost_and_no_batch_is_half_stored() {
+    use During::*;
+    let mut drill = Drill::new(Setup::new());
+    let kinds = [Writes, Training, Purges, Restores, Start, Rotation].into_iter().cycle();
+    kinds.take(rounds("NEARVEIL_CRASH_ROUNDS", 6) as usize).for_each(|it| drill.round(it, || {}));
+}
+
+/// The data folder is ext4 on an image. A copy of the image has only what was synced.
+#[test]
+#[ignore = "needs root, to mount an image"]
+fn power_cuts_lose_no_acknowledged_write() {
+    let setup = Setup::new();
+    let shell = |script: &str| {
+        let status = Command::new("sh").args(["-ec", script]).current_dir(setup.path("")).status();
+        assert!(status.unwrap().success() || std::thread::panicking(), "{script}");
+    };
+    shell("mkdir data; truncate -s 600M disk; mkfs.ext4 -q disk; mount -o loop disk data");
+    let cut = "cp --sparse=always disk cut; umount data; mv cut disk; mount -o loop disk data";
+    let outcome = std::panic::catch_unwind(|| {
+        use During::*;
+        let mut drill = Drill::new(setup.clone());
+        let kinds = [Writes, Training, Purges, Restores].into_iter().cycle();
+        for during in kinds.take(rounds("NEARVEIL_CRASH_ROUNDS", 40) as usize) {
+            drill.round(during, || shell(cut));
+        }
+    });
+    shell("umount data");
+    assert!(outcome.is_ok());
 }
 
 struct KillOnDrop<'a>(&'a mut Server);

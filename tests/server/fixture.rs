@@ -1,8 +1,9 @@
 //! Data that an earlier build wrote must still open. `tests/fixtures/format-1.tar.gz` holds a data
-//! folder and its master key, which protects nothing else.
+//! folder, a snapshot of each of its collections, and keys that protect nothing else.
 //!
 //! `NEARVEIL_WRITE_FIXTURE=1` rewrites it. Once a format is released, add a fixture instead.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -44,7 +45,7 @@ fn client_for(server: &Server, settings: &Value) -> Client {
 }
 
 fn sketched(server: &Server, secret: &str) -> Vec<Value> {
-    std::fs::write(server.setup.path("secret"), secret).unwrap();
+    fs::write(server.setup.path("secret"), secret).unwrap();
     let items = Vec::from_iter((0..8).map(|number| item("text", number)));
     server.run("sketch sketched - --secret-file secret", &items).lines()
 }
@@ -65,12 +66,18 @@ fn final_item(kind: &str, number: u64) -> Value {
 
 fn tar(action: &str, archive: &Path, setup: &Setup) {
     let mut command = Command::new("tar");
-    command.arg(action).arg(archive).arg("-C").arg(setup.path("")).args(["data", "master.key"]);
+    command.arg(action).arg(archive).arg("-C").arg(setup.path("")).args([
+        "data",
+        "master.key",
+        "snapshots",
+        "scoped.key",
+    ]);
     assert!(command.status().expect("tar is installed").success());
 }
 
 fn write(archive: &Path) {
     let mut server = Setup::new().start();
+    fs::create_dir(server.setup.path("snapshots")).unwrap();
     for (name, kind, mode, more, count) in collections() {
         let settings = merged(settings(kind, mode), more);
         let collection = client_for(&server, &settings).create(&name, settings);
@@ -82,6 +89,7 @@ fn write(archive: &Path) {
         collection.insert([final_item(kind, REPLACED)]);
         let payload = &final_item(kind, AMENDED)["payload"];
         collection.send("PUT", &format!("/items/{AMENDED}/payload"), payload).ok();
+        fs::write(server.setup.path("snapshots").join(name), collection.snapshot()).unwrap();
     }
     server.create("sketched", client_settings("text", "encrypted")).insert(sketched(&server, KEY));
     let noisy = json!({"metric": "l2", "privacy": {"radius": 0.2}});
@@ -89,6 +97,11 @@ fn write(archive: &Path) {
     denoised.insert((0..1100).map(|id| json!({"id": id, "vector": in_a_plane(id)})));
     denoised.wait_until_trained();
     server.audit(&merged(small_audit("set", "noise"), json!({"publish_to": "set-noise"})));
+    server.setup = server.setup.clone().with_admin_key();
+    server.restart();
+    let grant = json!({"scopes": ["read"], "collections": ["set-none"]});
+    let key = server.admin().send("POST", "/v1/keys", grant).expect(201).json();
+    fs::write(server.setup.path("scoped.key"), key["secret"].as_str().unwrap()).unwrap();
     server.stop();
     tar("-czf", archive, &server.setup);
 }
@@ -161,7 +174,7 @@ fn format_1_opens_with_all_that_it_held() {
     let setup = Setup::new();
     tar("-xzf", &archive, &setup);
     // Its deletes are long overdue, and a purge would rewrite it before it was read.
-    let server = setup.flag("--purge-after", u32::MAX.to_string()).start();
+    let mut server = setup.flag("--purge-after", u32::MAX.to_string()).start();
     assert_eq!(
         list(&server.get("/v1/collections").ok()["collections"]).len(),
         collections().len() + 2
@@ -181,4 +194,29 @@ fn format_1_opens_with_all_that_it_held() {
     check_sketched(&server);
     check_audit(&server);
     check_denoised(&server.collection("denoised"));
+
+    server.setup = server.setup.clone().with_admin_key();
+    server.restart();
+    let reader = server.with_key(&fs::read_to_string(server.setup.path("scoped.key")).unwrap());
+    assert_eq!(reader.collection("set-none").count(), 6);
+    reader.collection("text-none").get("").problem(403, "forbidden");
+}
+
+#[test]
+fn snapshots_of_format_1_restore_with_all_that_they_held() {
+    let setup = Setup::new();
+    tar("-xzf", &in_repository("tests/fixtures/format-1.tar.gz"), &setup);
+    let server = setup.flag("--data-dir", "empty").start();
+    for (name, kind, mode, more, count) in collections() {
+        let settings = merged(settings(kind, mode), more);
+        let collection = client_for(&server, &settings).collection(&name);
+        let snapshot = fs::read(server.setup.path("snapshots").join(name)).unwrap();
+        collection.restore(&snapshot).expect(201);
+        collection.send("PUT", "", settings).ok();
+        collection.wait_until_trained();
+        check_items(&collection, kind, mode, count);
+        if mode == "noise" {
+            check_ledger(&collection, kind);
+        }
+    }
 }

@@ -2,6 +2,8 @@
 
 mod support;
 
+mod access;
+mod audit_log;
 mod audits;
 mod capture;
 mod classic;
@@ -11,6 +13,7 @@ mod collections;
 mod commands;
 mod crash;
 mod custody;
+mod damage;
 mod dedup;
 mod dedup_command;
 mod errors;
@@ -26,12 +29,15 @@ mod mechanisms;
 mod metrics;
 mod model;
 mod noise;
+mod overload;
 mod recall;
 mod secrecy;
 mod set_queries;
 mod sketch_like;
+mod snapshots;
 mod spec;
 mod start;
 mod tables;
+mod tls;
 mod unless_similar;
 mod vector_queries;

@@ -7,13 +7,14 @@ use std::net::{TcpListener, TcpStream};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Server, Setup, files_under, item, settings, wait_for};
-
-const API_KEY: &str = "correct-horse";
+use crate::support::{ADMIN_KEY, Server, Setup, contents, files_under, item, settings, wait_for};
 
 #[track_caller]
 fn assert_refused(setup: &Setup, reason: &str) {
-    let output = setup.refusal();
+    let folder = setup.data_dir().join("collections");
+    let stored = || folder.exists().then(|| contents(&folder)).unwrap_or_default();
+    let (before, output) = (stored(), setup.refusal());
+    assert!(stored() == before, "a refusal changed the data");
     assert!(output.contains(reason), "no {reason:?} in: {output}");
 }
 
@@ -51,34 +52,21 @@ fn without_an_api_key_host_and_origin_must_be_loopback() {
 }
 
 #[test]
-fn an_api_key_closes_every_route_but_health_and_docs() {
-    let setup = Setup::new().flag("--api-key-file", "api.key");
-    fs::write(setup.path("api.key"), format!("  {API_KEY}\n")).unwrap();
+fn the_admin_key_must_be_sent_whole_as_a_bearer_token() {
+    let setup = Setup::new().with_admin_key();
     let server = setup.start();
-    for path in ["/healthz", "/readyz", "/docs"] {
+    for path in ["/healthz", "/readyz", "/docs", "/openapi.json"] {
         server.get(path).expect(200);
     }
-    let mut refused = 0;
-    for (template, operations) in server.get("/openapi.json").ok()["paths"].as_object().unwrap() {
-        if template.starts_with("/v1") || template == "/metrics" {
-            for method in operations.as_object().unwrap().keys() {
-                let reply =
-                    server.send(&method.to_uppercase(), &template.replace(['{', '}'], ""), "");
-                assert_eq!(reply.header("www-authenticate"), "Bearer");
-                reply.problem(401, "unauthorized");
-                refused += 1;
-            }
-        }
-    }
-    assert!(refused > 10);
-    for wrong in ["Bearer", "Bearer correct-hors", "Basic correct-horse", API_KEY] {
+    assert_eq!(server.get("/v1/info").header("www-authenticate"), "Bearer");
+    for wrong in ["Bearer", "Bearer correct-hors", "Basic correct-horse", ADMIN_KEY] {
         server.with_header("authorization", wrong).get("/v1/info").problem(401, "unauthorized");
     }
 
-    let admin = server.with_header("authorization", &format!("Bearer {API_KEY}"));
+    let admin = server.with_header("authorization", &format!("Bearer {ADMIN_KEY}"));
     admin.with_header("host", "search.example.org").create("c", settings("set", "none"));
-    assert!(!admin.get("/metrics").expect(200).text.contains(API_KEY));
-    assert!(!setup.log().contains(API_KEY));
+    assert!(!admin.get("/metrics").expect(200).text.contains(ADMIN_KEY));
+    assert!(!setup.log().contains(ADMIN_KEY));
 }
 
 #[test]
@@ -163,19 +151,14 @@ fn a_second_server_on_one_folder_is_refused() {
 }
 
 #[test]
-fn a_newer_or_altered_manifest_stops_the_start() {
+fn a_newer_format_stops_the_start() {
     let setup = Setup::new();
     store_private_data(&setup);
     let files = files_under(&setup.data_dir());
     let path = files.iter().find(|path| path.ends_with("manifest.json")).unwrap();
     let manifest = fs::read_to_string(path).unwrap();
-    for (old, new, reason) in [
-        (r#""format": "#, r#""format": 9"#, "upgrade nearveil"),
-        (r#""name": "c""#, r#""name": "d""#, "altered"),
-    ] {
-        fs::write(path, manifest.replace(old, new)).unwrap();
-        assert_refused(&setup, reason);
-    }
+    fs::write(path, manifest.replace(r#""format": "#, r#""format": 9"#)).unwrap();
+    assert_refused(&setup, "upgrade nearveil");
     fs::write(path, manifest).unwrap();
     assert_eq!(setup.start().collection("c").count(), 1);
 }

@@ -11,7 +11,7 @@ const MISS: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Banding {
-    bands: usize,
+    pub(super) bands: usize,
     rows: usize,
 }
 

@@ -97,6 +97,14 @@ impl SetIndex {
         self.lookup_for_query(query).filter(|&kind| !self.has(kind))
     }
 
+    /// About the memory that a lookup would take.
+    pub fn lookup_bytes(&self, kind: LookupKind) -> usize {
+        16 * match kind {
+            LookupKind::Bands => self.records.slots() * self.banding.map_or(0, |it| it.bands),
+            LookupKind::Postings => self.records.element_count(),
+        }
+    }
+
     pub fn build(&self, kind: LookupKind) -> Lookup {
         let leaders = self.records.leaders();
         match (kind, self.banding) {

@@ -3,15 +3,20 @@ use axum::response::IntoResponse;
 
 use super::CollectionPath;
 use crate::api::{self, CollectionInfo, CollectionList, DropReply};
+use crate::engine::Error;
 use crate::leakage::Report;
-use crate::model::{CollectionName, SettingsSpec};
-use crate::server::extract::{Body, Loaded, Named, OwnerKey, Reply, Segment, blocking, json};
+use crate::model::{CollectionName, Scope, SettingsSpec};
+use crate::server::body::Body;
+use crate::server::caller::Caller;
+use crate::server::extract::{Loaded, Named, OwnerKey, Segment};
+use crate::server::reply::{Reply, json};
+use crate::server::work::blocking;
 
 /// List the collections
 #[utoipa::path(get, path = "/v1/collections", tag = "collections", operation_id = "list_collections",
     responses((status = 200, description = "In order of name.", body = CollectionList)))]
-pub async fn list(Loaded(engine): Loaded) -> Reply {
-    json(&CollectionList::from(&*engine))
+pub async fn list(Loaded(engine): Loaded, caller: Caller) -> Reply {
+    json(&CollectionList::new(&engine, |name| caller.covers(name)))
 }
 
 /// Create a collection
@@ -24,6 +29,7 @@ pub async fn list(Loaded(engine): Loaded) -> Reply {
         (status = 200, description = "It exists with the same settings.", body = CollectionInfo),
     ))]
 pub async fn create(
+    caller: Caller,
     Loaded(engine): Loaded,
     Segment(name): Segment<0>,
     OwnerKey(key): OwnerKey,
@@ -31,8 +37,11 @@ pub async fn create(
 ) -> Reply {
     blocking(move || {
         let name = CollectionName::new(&name)?;
-        let settings =
-            engine.settings_for(&name, api::parse::<SettingsSpec>(&body)?, key.as_ref())?;
+        let spec = api::parse::<SettingsSpec>(&body)?;
+        if let Some(model) = &spec.sketch_like {
+            caller.require(Scope::Admin, model, "sketch_like")?;
+        }
+        let settings = engine.settings_for(&name, spec, key.as_ref())?;
         let (collection, is_new) = engine.create(name, settings, key.as_ref())?;
         let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
         Ok((status, json(&CollectionInfo::from(&*collection))?).into_response())
@@ -61,7 +70,11 @@ pub async fn remove(
 ) -> Reply {
     blocking(move || {
         // A key is not needed, but a wrong one means that another collection was meant.
-        key.map(|key| engine.unlock(&name, Some(&key))).transpose()?;
+        if let Some(Err(error @ Error::WrongOwnerKey)) =
+            key.map(|key| engine.unlock(&name, Some(&key)))
+        {
+            return Err(error.into());
+        }
         json(&DropReply { deleted: engine.drop_collection(&name)? })
     })
     .await
@@ -70,7 +83,7 @@ pub async fn remove(
 /// Erase deleted items from the disk
 ///
 /// Answers once every item deleted or replaced before the call is gone. The server also purges by
-/// itself, by default an hour after a delete.
+/// itself, by default within an hour of a delete.
 #[utoipa::path(post, path = "/v1/collections/{collection}/purge", tag = "collections",
     operation_id = "purge_collection", params(CollectionPath),
     responses((status = 200, description = "They are gone.", body = CollectionInfo)))]

@@ -1,6 +1,9 @@
 use super::CollectionPath;
 use crate::api::{self, ExplainReply, ExplainRequest};
-use crate::server::extract::{Body, Named, Reply, blocking, json};
+use crate::server::body::Body;
+use crate::server::extract::Named;
+use crate::server::reply::{Reply, large_json};
+use crate::server::work::blocking;
 
 /// Show why two records match
 ///
@@ -11,7 +14,7 @@ use crate::server::extract::{Body, Named, Reply, blocking, json};
 pub async fn explain(Named(collection): Named, Body(body): Body) -> Reply {
     blocking(move || {
         let (a, b) = api::parse::<ExplainRequest>(&body)?.into_subjects()?;
-        json(&ExplainReply::from(collection.explain(a, b)?))
+        large_json(&ExplainReply::from(collection.explain(a, b)?))
     })
     .await
 }

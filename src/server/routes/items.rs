@@ -7,8 +7,12 @@ use crate::api::{
     ScrollRequest, UpsertReply, UpsertRequest,
 };
 use crate::engine::{Error, Written};
-use crate::model::{Id, Invalid, Payload};
-use crate::server::extract::{Body, Named, Reply, Segment, blocking, json};
+use crate::model::{Id, Invalid, Payload, Scope};
+use crate::server::body::Body;
+use crate::server::caller::Caller;
+use crate::server::extract::{Named, Segment};
+use crate::server::reply::{Reply, json, large_json};
+use crate::server::work::blocking;
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -28,12 +32,13 @@ fn path_id(Segment(id): Segment<1>) -> Result<Id, Invalid> {
 #[utoipa::path(post, path = "/v1/collections/{collection}/items", tag = "items",
     operation_id = "upsert_items", params(CollectionPath), request_body = UpsertRequest,
     responses((status = 200, description = "Stored.", body = UpsertReply)))]
-pub async fn upsert(Named(collection): Named, Body(body): Body) -> Reply {
+pub async fn upsert(Named(collection): Named, caller: Caller, Body(body): Body) -> Reply {
     blocking(move || {
         let request = api::parse::<UpsertRequest>(&body)?;
         let (threshold, (records, if_exists)) = (request.unless_similar, request.into_records()?);
         json(&match threshold {
             Some(threshold) => {
+                caller.require(Scope::Read, collection.name().as_str(), "unless_similar")?;
                 UpsertReply::from(collection.upsert_unless_similar(records, if_exists, threshold)?)
             }
             None => collection.upsert(records, if_exists)?.into(),
@@ -49,7 +54,7 @@ pub async fn upsert(Named(collection): Named, Body(body): Body) -> Reply {
 pub async fn get_one(Named(collection): Named, id: Segment<1>) -> Reply {
     blocking(move || {
         let items = collection.get(&[path_id(id)?])?;
-        json(&ItemReply::from(items.first().ok_or(Error::NoSuchItem)?))
+        large_json(&ItemReply::from(items.first().ok_or(Error::NoSuchItem)?))
     })
     .await
 }
@@ -89,7 +94,7 @@ pub async fn set_payload(Named(collection): Named, id: Segment<1>, Body(body): B
 pub async fn get_many(Named(collection): Named, Body(body): Body) -> Reply {
     blocking(move || {
         let items = collection.get(&api::parse::<GetRequest>(&body)?.into_ids()?)?;
-        json(&ItemList::from(&items[..]))
+        large_json(&ItemList::from(&items[..]))
     })
     .await
 }
@@ -98,11 +103,14 @@ pub async fn get_many(Named(collection): Named, Body(body): Body) -> Reply {
 #[utoipa::path(post, path = "/v1/collections/{collection}/delete", tag = "items",
     operation_id = "delete_items", params(CollectionPath), request_body = DeleteRequest,
     responses((status = 200, description = "How many were deleted.", body = DeleteReply)))]
-pub async fn delete_many(Named(collection): Named, Body(body): Body) -> Reply {
+pub async fn delete_many(Named(collection): Named, caller: Caller, Body(body): Body) -> Reply {
     blocking(move || {
         let deleted = match api::parse::<DeleteRequest>(&body)?.into_deletion()? {
             Deletion::Ids(ids) => collection.delete(ids)?,
-            Deletion::Matching(filter) => collection.delete_matching(&filter)?,
+            Deletion::Matching(filter) => {
+                caller.require(Scope::Read, collection.name().as_str(), "filter")?;
+                collection.delete_matching(&filter)?
+            }
         };
         json(&DeleteReply { deleted })
     })
@@ -118,7 +126,7 @@ pub async fn delete_many(Named(collection): Named, Body(body): Body) -> Reply {
 pub async fn scroll(Named(collection): Named, Body(body): Body) -> Reply {
     blocking(move || {
         let (cursor, limit, filter) = api::parse::<ScrollRequest>(&body)?.into_parts()?;
-        json(&ScrollReply::from(&collection.scroll(cursor, limit, filter.as_ref())?))
+        large_json(&ScrollReply::from(&collection.scroll(cursor, limit, filter.as_ref())?))
     })
     .await
 }

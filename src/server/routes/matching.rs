@@ -2,7 +2,12 @@ use super::CollectionPath;
 use super::jobs::accepted;
 use crate::api::{self, ClusterRequest, DedupRequest, LinkRequest};
 use crate::engine::Job;
-use crate::server::extract::{Body, Loaded, Named, OwnerKey, Reply, blocking};
+use crate::model::Scope;
+use crate::server::body::Body;
+use crate::server::caller::Caller;
+use crate::server::extract::{Loaded, Named, OwnerKey};
+use crate::server::reply::Reply;
+use crate::server::work::blocking;
 
 /// Find the duplicates in a collection
 ///
@@ -11,10 +16,18 @@ use crate::server::extract::{Body, Loaded, Named, OwnerKey, Reply, blocking};
 #[utoipa::path(post, path = "/v1/collections/{collection}/dedup", tag = "matching",
     operation_id = "start_dedup", params(CollectionPath), request_body = DedupRequest,
     responses((status = 202, description = "Started.", body = Job)))]
-pub async fn dedup(Loaded(engine): Loaded, Named(collection): Named, Body(body): Body) -> Reply {
+pub async fn dedup(
+    Loaded(engine): Loaded,
+    caller: Caller,
+    Named(collection): Named,
+    Body(body): Body,
+) -> Reply {
     blocking(move || {
         let dedup = api::parse::<DedupRequest>(&body)?.into_dedup()?;
-        accepted(&engine.start_dedup(collection, dedup)?)
+        if dedup.apply {
+            caller.require(Scope::Write, collection.name().as_str(), "apply")?;
+        }
+        accepted(&engine.start_dedup(caller.key_id(), collection, dedup)?)
     })
     .await
 }
@@ -28,14 +41,21 @@ pub async fn dedup(Loaded(engine): Loaded, Named(collection): Named, Body(body):
     responses((status = 202, description = "Started.", body = Job)))]
 pub async fn link(
     Loaded(engine): Loaded,
+    caller: Caller,
     Named(collection): Named,
     OwnerKey(key): OwnerKey,
     Body(body): Body,
 ) -> Reply {
     blocking(move || {
         let LinkRequest { with, threshold, one_to_one } = api::parse(&body)?;
+        caller.require(Scope::Read, &with, "with")?;
         let both = [collection, engine.unlock(&with, key.as_ref())?];
-        accepted(&engine.start_link(both, threshold, one_to_one.unwrap_or(true))?)
+        accepted(&engine.start_link(
+            caller.key_id(),
+            both,
+            threshold,
+            one_to_one.unwrap_or(true),
+        )?)
     })
     .await
 }
@@ -47,10 +67,15 @@ pub async fn link(
 #[utoipa::path(post, path = "/v1/collections/{collection}/cluster", tag = "matching",
     operation_id = "start_clustering", params(CollectionPath), request_body = ClusterRequest,
     responses((status = 202, description = "Started.", body = Job)))]
-pub async fn cluster(Loaded(engine): Loaded, Named(collection): Named, Body(body): Body) -> Reply {
+pub async fn cluster(
+    Loaded(engine): Loaded,
+    caller: Caller,
+    Named(collection): Named,
+    Body(body): Body,
+) -> Reply {
     blocking(move || {
         let (linkage, cut) = api::parse::<ClusterRequest>(&body)?.into_parts()?;
-        accepted(&engine.start_clustering(collection, linkage, cut)?)
+        accepted(&engine.start_clustering(caller.key_id(), collection, linkage, cut)?)
     })
     .await
 }

@@ -4,8 +4,10 @@ mod collections;
 mod explain;
 mod items;
 mod jobs;
+mod keys;
 mod matching;
 mod search;
+mod snapshots;
 mod status;
 
 use std::sync::Arc;
@@ -40,6 +42,7 @@ pub fn router(app: &Arc<App>) -> Router {
         .routes(routes!(collections::create, collections::describe, collections::remove))
         .routes(routes!(collections::leakage))
         .routes(routes!(collections::purge))
+        .routes(routes!(snapshots::take, snapshots::restore))
         .routes(routes!(items::upsert))
         .routes(routes!(items::get_one, items::delete_one))
         .routes(routes!(items::set_payload))
@@ -57,6 +60,8 @@ pub fn router(app: &Arc<App>) -> Router {
         .routes(routes!(jobs::list))
         .routes(routes!(jobs::get, jobs::cancel))
         .routes(routes!(jobs::rows))
+        .routes(routes!(keys::create, keys::list))
+        .routes(routes!(keys::revoke))
         .split_for_parts();
     spec::complete(&mut spec);
     // The default validator would send the spec's address to a third party.

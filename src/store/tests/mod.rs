@@ -29,7 +29,9 @@ impl Disk {
     }
 
     fn create(&self) -> Arc<dyn Store> {
-        self.data.create(ID, b"first").unwrap()
+        let store = self.data.create(ID, "c", b"first").unwrap();
+        store.publish().unwrap();
+        store
     }
 
     fn folder(&self) -> CollectionFolder {

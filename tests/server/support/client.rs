@@ -41,6 +41,19 @@ impl Client {
         client
     }
 
+    pub fn with_key(&self, secret: &str) -> Self {
+        let mut client = self.clone();
+        client.headers.retain(|(name, _)| *name != "authorization");
+        client.with_header("authorization", &format!("Bearer {secret}"))
+    }
+
+    /// A client with a new API key, and that key's id.
+    #[track_caller]
+    pub fn granted(&self, grant: Value) -> (Self, String) {
+        let key = self.send("POST", "/v1/keys", grant).expect(201).json();
+        (self.with_key(key["secret"].as_str().unwrap()), key["id"].as_str().unwrap().into())
+    }
+
     pub fn try_send(&self, method: &str, path: &str, body: &[u8]) -> Result<Reply, ureq::Error> {
         let address = self.address().ok_or(ureq::Error::ConnectionFailed)?;
         let mut request = Request::builder().method(method).uri(format!("http://{address}{path}"));
@@ -52,8 +65,9 @@ impl Client {
             _ => self.agent.run(request.body(())?)?,
         };
         let (parts, body) = response.into_parts();
-        let text = body.into_with_config().read_to_string()?;
-        Ok(Reply { status: parts.status.as_u16(), headers: parts.headers, text })
+        let bytes = body.into_with_config().read_to_vec()?;
+        let text = String::from_utf8_lossy(&bytes).into();
+        Ok(Reply { status: parts.status.as_u16(), headers: parts.headers, text, bytes })
     }
 
     #[track_caller]
@@ -88,6 +102,7 @@ pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Reply {
@@ -174,6 +189,16 @@ impl Collection {
     pub fn delete(&self, ids: impl IntoIterator<Item: Into<Value>>) -> u64 {
         let reply = self.post("/delete", json!({"ids": Value::from_iter(ids)})).ok();
         reply["deleted"].as_u64().unwrap()
+    }
+
+    #[track_caller]
+    pub fn snapshot(&self) -> Vec<u8> {
+        self.get("/snapshot").expect(200).bytes
+    }
+
+    #[track_caller]
+    pub fn restore(&self, snapshot: &[u8]) -> Reply {
+        self.client.try_send("PUT", &self.path("/snapshot"), snapshot).expect("the server answers")
     }
 
     #[track_caller]

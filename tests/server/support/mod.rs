@@ -7,17 +7,18 @@ mod jobs;
 pub mod matching;
 mod server;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use client::{Client, Collection, ids, list, scores};
+pub use client::{Client, Collection, Reply, ids, list, scores};
 pub use command::Ran;
 pub use data::{
     KINDS, MODES, client_settings, content, in_a_plane, is_lossy, item, merged, point, random,
     settings, vector_b64,
 };
 pub use jobs::{figure, sample, small_audit};
-pub use server::{Server, Setup};
+pub use server::{ADMIN_KEY, Process, Server, Setup};
 
 /// Only a hang takes this long, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -52,4 +53,17 @@ pub fn contains(bytes: &[u8], mark: &[u8]) -> bool {
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+/// Every file under `folder`, with its bytes.
+pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    files_under(folder)
+        .into_iter()
+        .map(|path| (path.clone(), std::fs::read(path).unwrap()))
+        .collect()
+}
+
+/// A count that an environment variable may raise, for a drill.
+pub fn rounds(variable: &str, in_ci: u64) -> u64 {
+    std::env::var(variable).map_or(in_ci, |rounds| rounds.parse().unwrap())
 }

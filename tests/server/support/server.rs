@@ -13,6 +13,8 @@ use tempfile::TempDir;
 
 use super::{Client, wait_for};
 
+pub const ADMIN_KEY: &str = "correct-horse";
+
 /// A folder, and how to start a server on it. Clones share the folder.
 #[derive(Clone)]
 pub struct Setup {
@@ -41,6 +43,12 @@ impl Setup {
         self
     }
 
+    /// With [`ADMIN_KEY`] as the API key.
+    pub fn with_admin_key(self) -> Self {
+        fs::write(self.path("api.key"), format!("  {ADMIN_KEY}\n")).unwrap();
+        self.flag("--api-key-file", "api.key")
+    }
+
     pub fn without(mut self, flag: &str) -> Self {
         self.flags.remove(flag);
         self
@@ -64,8 +72,10 @@ impl Setup {
     }
 
     /// The binary, cut off from the user's own folders and `NEARVEIL_*` variables.
+    /// `NEARVEIL_TEST_BINARY` names another build of it, for the long drills.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_nearveil"));
+        let binary = std::env::var("NEARVEIL_TEST_BINARY");
+        let mut command = Command::new(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_nearveil")));
         command.env_clear().env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
         command.envs(&self.variables).current_dir(self.folder.path()).stdin(Stdio::null());
         command
@@ -91,30 +101,41 @@ impl Setup {
         output
     }
 
-    /// The process and its address once it has loaded, or else how it ended and what it said.
-    fn launch(&self) -> Result<(Process, String), (ExitStatus, String)> {
-        let earlier = self.log().len();
+    /// Starts a server, and does not wait for it.
+    pub fn spawn(&self) -> Process {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
         let mut command = self.command();
         command.arg("serve").stdout(log.try_clone().unwrap()).stderr(log);
         for (name, value) in &self.flags {
             command.arg(name).arg(value);
         }
-        let mut process = Process(command.spawn().unwrap());
+        Process(command.spawn().unwrap())
+    }
+
+    /// The process and its address once it has loaded, or else how it ended and what it said.
+    fn launch(&self) -> Result<(Process, String), (ExitStatus, String)> {
+        let (earlier, mut process) = (self.log().len(), self.spawn());
         let address = wait_for("the server to start", || {
             let ended = process.0.try_wait().unwrap();
             let output = self.log().split_off(earlier);
             if let Some(status) = ended {
                 return Some(Err((status, output)));
             }
-            Some(Ok(output.split_once("listening on http://")?.1.split_once('\n')?.0.into()))
+            Some(Ok(output
+                .split_once("listening on ")?
+                .1
+                .split_once('\n')?
+                .0
+                .split_once("://")?
+                .1
+                .into()))
         })?;
         Ok((process, address))
     }
 }
 
 /// A child that does not outlive its test.
-struct Process(Child);
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -138,14 +159,21 @@ impl Server {
 
     #[track_caller]
     pub fn start(&mut self) {
+        self.try_start().unwrap_or_else(|output| panic!("the server did not start: {output}"))
+    }
+
+    /// If it does not start, how it ended and what it said.
+    pub fn try_start(&mut self) -> Result<(), String> {
         assert!(self.process.is_none(), "the server is running");
-        match self.setup.launch() {
-            Ok((process, address)) => {
-                self.process = Some(process);
-                self.client.point_at(Some(address));
-            }
-            Err((status, output)) => panic!("the server did not start ({status}):\n{output}"),
-        }
+        let (process, address) =
+            self.setup.launch().map_err(|(status, output)| format!("{status}\n{output}"))?;
+        self.process = Some(process);
+        self.client.point_at(Some(address));
+        Ok(())
+    }
+
+    pub fn admin(&self) -> Client {
+        self.with_key(ADMIN_KEY)
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -200,8 +228,10 @@ impl Drop for Server {
         if std::thread::panicking() {
             eprintln!("The server's log:\n{log}");
         } else {
-            // A background thread can panic without any request failing.
-            assert!(!log.contains("panicked"), "{log}");
+            // A background thread can panic without any request failing. sled does on damage.
+            let is_ours = |line: &str| line.contains("panicked") && !line.contains("/sled-0");
+            let is_expected = log.contains("is damaged") && !log.lines().any(is_ours);
+            assert!(!log.contains("panicked") || is_expected, "{log}");
         }
     }
 }

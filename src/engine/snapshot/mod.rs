@@ -1,0 +1,82 @@
+//! Snapshots: a collection as it stood at one moment, as a stream of bytes.
+//!
+//! The first frame is a manifest with a sealing key of its own. The others hold the rows that a
+//! purge would keep, each as its number and its sealed bytes. The index is left out, since it may
+//! remember deleted records.
+
+mod frames;
+mod restore;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_bytes::Bytes;
+
+pub use self::restore::SnapshotReader;
+
+use self::frames::FrameWriter;
+use super::log::{Log, Logged};
+use super::survivors::Survivors;
+use super::{Collection, Result};
+use crate::privacy::Sealer;
+use crate::store::RowNumber;
+
+struct SnapshotWriter {
+    collection: Arc<Collection>,
+    /// Rows never change, so the log up to a head is the collection at that moment.
+    log: Arc<Log>,
+    left: Range<RowNumber>,
+    survivors: Survivors,
+    sealer: Sealer,
+    /// `None` after the end, or an error.
+    frames: Option<FrameWriter>,
+    _running: Arc<()>,
+}
+
+impl Collection {
+    /// The pieces of a snapshot. Writes go on meanwhile, and are not in it.
+    pub fn snapshot(self: Arc<Self>) -> impl Iterator<Item = Result<Vec<u8>>> + Send {
+        let (log, head, alive) =
+            self.peek(|state| (state.log.clone(), state.head, state.items.live_rows()));
+        let (manifest, mut frames) =
+            (self.manifest.with_fresh_sealing_key(), FrameWriter::default());
+        let first = frames.frame(&manifest.to_bytes());
+        let mut writer = SnapshotWriter {
+            log,
+            left: 0..head,
+            survivors: Survivors::new(alive),
+            sealer: Sealer::new(manifest.id, &manifest.keys),
+            frames: Some(frames),
+            _running: self.snapshots.clone(),
+            collection: self,
+        };
+        std::iter::once(Ok(first)).chain(std::iter::from_fn(move || writer.piece().transpose()))
+    }
+
+    pub(super) fn is_being_snapshotted(&self) -> bool {
+        Arc::strong_count(&self.snapshots) > 1
+    }
+}
+
+impl SnapshotWriter {
+    fn piece(&mut self) -> Result<Option<Vec<u8>>> {
+        let Some(frames) = self.frames.take() else { return Ok(None) };
+        let mut rows = Vec::new();
+        while rows.is_empty() {
+            let count = self.log.replay_some(&mut self.left, |entries| {
+                let keep = |logged| self.survivors.keep(&self.collection.guard, logged);
+                for Logged { row, entry, .. } in entries.into_iter().filter_map(keep) {
+                    let sealed = self.sealer.seal_entry(row, &entry);
+                    postcard::to_io(&(row, Bytes::new(sealed.bytes())), &mut rows)
+                        .expect("a vector takes any row");
+                }
+                Ok(())
+            })?;
+            if count == 0 {
+                self.survivors.check_complete()?;
+                return Ok(Some(frames.end(&self.collection.manifest.keys.hash)));
+            }
+        }
+        Ok(Some(self.frames.insert(frames).frame(&rows)))
+    }
+}
