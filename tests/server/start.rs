@@ -12,7 +12,7 @@ use crate::support::{ADMIN_KEY, Server, Setup, contents, files_under, item, sett
 #[track_caller]
 fn assert_refused(setup: &Setup, reason: &str) {
     let folder = setup.data_dir().join("collections");
-    let stored = || folder.exists().then(|| contents(&folder)).unwrap_or_default();
+    let stored = || folder.exists().then(|| contents(&folder)).filter(|it| !it.is_empty());
     let (before, output) = (stored(), setup.refusal());
     assert!(stored() == before, "a refusal changed the data");
     assert!(output.contains(reason), "no {reason:?} in: {output}");
