@@ -21,7 +21,7 @@
 
 pub mod cli;
 
-mod client;
+pub mod client;
 pub mod server;
 
 pub mod api;
@@ -30,6 +30,7 @@ pub mod engine;
 
 pub mod audit;
 pub mod matching;
+pub mod protocol;
 
 mod index;
 pub mod leakage;

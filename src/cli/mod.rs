@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod audit;
+mod compare;
 mod dedup;
 mod demo;
 mod import;
@@ -44,6 +45,8 @@ enum Command {
     Dedup(dedup::Arguments),
     /// Find the pairs of items that two collections have in common
     Link(link::Arguments),
+    /// Learn how alike your set and a server's are, with neither side seeing the other's
+    Compare(compare::Arguments),
     /// Measure what a setting leaks on a file of records, or choose one. Needs no server
     Audit(audit::Arguments),
     /// Search a sample in each privacy mode on a temporary server, and show what each leaks
@@ -61,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Sketch(arguments) => sketch::run(&arguments),
         Command::Dedup(arguments) => dedup::run(&arguments),
         Command::Link(arguments) => link::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Demo => demo::run(),
     };

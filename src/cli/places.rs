@@ -55,35 +55,45 @@ pub struct Remote {
     /// The server's address
     #[arg(long, env = "NEARVEIL_URL", default_value = "http://127.0.0.1:7420")]
     url: String,
+    #[command(flatten)]
+    credentials: Credentials,
+}
+
+#[derive(clap::Args)]
+pub struct Credentials {
     /// A file whose trimmed text is the API key
     #[arg(long, env = "NEARVEIL_API_KEY_FILE", value_name = "FILE")]
     api_key_file: Option<PathBuf>,
     /// The certificate authorities to trust, as PEM [default: the public ones]
     #[arg(long, env = "NEARVEIL_CA_FILE", value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
     /// The key of a collection in its owner's custody. It is sent to the server
     #[arg(long, env = "NEARVEIL_COLLECTION_KEY_FILE", value_name = "FILE")]
     collection_key_file: Option<PathBuf>,
 }
 
-impl Remote {
-    /// A client, and the collection's path.
-    pub fn connect(&self) -> Result<(Client, String), Failure> {
-        let (mut client, name) = (
-            Client::new(&self.url, self.ca_file.as_deref())?,
-            CollectionName::new(&self.collection)?,
-        );
+impl Credentials {
+    pub fn client(&self, url: &str) -> Result<Client, Failure> {
+        let mut client = Client::new(url, self.ca_file.as_deref())?;
         if let Some(path) = &self.api_key_file {
             client.set_api_key(&read_api_key(path)?);
         }
         if let Some(path) = &self.collection_key_file {
             client.set_owner_key(&read_key_file(path)?);
         }
-        Ok((client, format!("/v1/collections/{}", name.as_str())))
+        Ok(client)
+    }
+}
+
+impl Remote {
+    /// A client, and the collection's path.
+    pub fn connect(&self) -> Result<(Client, String), Failure> {
+        let name = CollectionName::new(&self.collection)?;
+        Ok((self.credentials.client(&self.url)?, format!("/v1/collections/{}", name.as_str())))
     }
 
     /// The files whose contents go to the server.
     pub fn files_sent(&self) -> impl Iterator<Item = &PathBuf> {
-        self.api_key_file.iter().chain(&self.collection_key_file)
+        self.credentials.api_key_file.iter().chain(&self.credentials.collection_key_file)
     }
 }

@@ -37,6 +37,9 @@ pub struct Arguments {
     #[arg(long, env = "NEARVEIL_IDLE_TIMEOUT", value_name = "SECONDS")]
     #[arg(default_value_t = Config::IDLE_TIMEOUT.as_secs() as u32, value_parser = clap::value_parser!(u32).range(1..))]
     idle_timeout: u32,
+    /// Hold the keys of homomorphic comparisons, and no collections
+    #[arg(long, env = "NEARVEIL_ANONYMIZER")]
+    anonymizer: bool,
     /// How long a deleted or replaced item may stay on the disk
     #[arg(long, env = "NEARVEIL_PURGE_AFTER", value_name = "SECONDS")]
     #[arg(default_value_t = Options::PURGE_DEADLINE.as_secs() as u32)]
@@ -57,6 +60,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         admin_key: arguments.api_key_file.as_deref().map(read_admin_key).transpose()?,
         tls: tls.map(|(certificate, key)| Tls::load(&certificate, &key)).transpose()?,
         audit_log: arguments.audit_log,
+        is_anonymizer: arguments.anonymizer,
         idle_timeout: Duration::from_secs(arguments.idle_timeout.into()),
     };
     memory::set_limit(arguments.memory_limit.or_else(memory::available).unwrap_or(usize::MAX));
@@ -71,8 +75,14 @@ pub fn run(arguments: Arguments) -> Outcome {
             }
         };
         let server = Server::bind(config).await?;
-        tracing::info!("loading {}", options.data_dir.display());
-        Ok(server.run(move || Engine::open(&options), stop).await?)
+        let open = move || {
+            if arguments.anonymizer {
+                return Ok(Engine::in_memory());
+            }
+            tracing::info!("loading {}", options.data_dir.display());
+            Engine::open(&options)
+        };
+        Ok(server.run(open, stop).await?)
     })
 }
 

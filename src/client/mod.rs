@@ -1,5 +1,7 @@
 //! The HTTP client that commands use.
 
+mod comparison;
+
 use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -11,6 +13,7 @@ use ureq::http::{Method, Request, Response};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use zeroize::Zeroizing;
 
+pub use self::comparison::{ComparisonError, compare};
 use crate::api::OWNER_KEY_HEADER;
 use crate::crypto::Key;
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::comparison::Session;
 use super::manifest::Manifest;
 use super::state::State;
 use super::upkeep::Activity;
@@ -18,6 +19,7 @@ use crate::leakage::{self, Facts, Guarantee, Report};
 use crate::memory::Holding;
 use crate::model::{Classic, CollectionName, Content, Settings};
 use crate::privacy::{Fingerprint, Guard, Provenance};
+use crate::protocol::Sessions;
 
 /// Held by whoever may change the log or the state. Functions ask for it as proof.
 pub(super) struct Writer(());
@@ -33,6 +35,7 @@ pub struct Collection {
     /// Tells a rebuild to give up.
     pub(super) is_closing: AtomicBool,
     pub(super) counters: Counters,
+    pub(super) comparisons: Sessions<Session>,
     pub(super) held: Holding,
     /// Cloned by each snapshot that is being taken.
     pub(super) snapshots: Arc<()>,
@@ -73,6 +76,7 @@ impl Collection {
         Self {
             held: Holding::new(state.memory_bytes()),
             snapshots: Arc::default(),
+            comparisons: Sessions::default(),
             manifest,
             guard,
             rebuilding: Mutex::new(()),

@@ -59,6 +59,17 @@ pub enum Error {
     ReplyTooLarge(String),
     #[error("the server is shutting down, or the collection is being dropped")]
     Stopping,
+    #[error("this collection was created without the setting compare")]
+    NoComparisons,
+    /// The item is named by its place in the offer, here and in the next.
+    #[error("no item has the id to compare with")]
+    NoSuchCompared(usize),
+    #[error("that item's budget for comparisons is spent; no item was charged")]
+    ComparisonsSpent(usize),
+    #[error("there is no such session: it was used already, or has expired; start again")]
+    NoSuchSession,
+    #[error("{} comparisons are in progress; try again", limits::COMPARISON_SESSIONS)]
+    TooManySessions,
     #[error("there is no such API key")]
     NoSuchApiKey,
     #[error("a collection has that name; drop it first, or restore under another")]

@@ -7,6 +7,7 @@ mod audits;
 mod catalog;
 mod cluster;
 mod collection;
+mod comparison;
 mod creation;
 mod dedup;
 mod error;

@@ -7,7 +7,7 @@ use super::screen::Screen;
 use super::state::State;
 use super::{Error, Result, Written};
 use crate::model::{Id, IfExists, Noise};
-use crate::privacy::{Entry, Fingerprint, Guard, Release, Version};
+use crate::privacy::{Entry, Fingerprint, Guard, LedgerKey, Release, Version};
 use crate::store::RowNumber;
 
 pub enum Change {
@@ -16,6 +16,8 @@ pub enum Change {
     /// A stored release with a new payload. It spends nothing.
     Amend(Box<Release<'static>>),
     Delete(Vec<Id>),
+    /// Counts a comparison for each of these distinct ids, none of which may have had that many.
+    Charge(Vec<Id>, u32),
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +35,8 @@ pub struct Plan<'a> {
     fingerprint: Option<Fingerprint>,
     /// The ids that the entries so far have changed.
     changed: HashMap<Id, Standing>,
+    /// The comparisons of the ids that the entries so far have charged.
+    charged: HashMap<LedgerKey, u32>,
     entries: Vec<Logged<'static>>,
 }
 
@@ -45,6 +49,7 @@ impl<'a> Plan<'a> {
             now,
             fingerprint: state.fingerprint,
             changed: HashMap::new(),
+            charged: HashMap::new(),
             entries: Vec::new(),
         }
     }
@@ -67,6 +72,13 @@ impl<'a> Plan<'a> {
                 let standing = self.standing(release.id());
                 self.put(*release, standing);
                 written.replaced = 1;
+            }
+            Change::Charge(ids, most) => {
+                let so_far = |key| self.charged.get(&key).copied();
+                for (key, count) in self.state.comparisons_of(self.guard, &ids, most, so_far)? {
+                    self.charged.insert(key, count + 1);
+                    self.push(Entry::Spent { key, releases: count + 1 });
+                }
             }
             Change::Delete(ids) => {
                 for id in ids {

@@ -192,6 +192,16 @@ pub fn report(settings: &Settings, mechanism: Option<Mechanism>, facts: &Facts) 
                   match each other whatever they hold; a larger typical_size avoids it.",
         )
     }));
+    metrics.extend(settings.spec().compare.map(|compare| {
+        Metric::new(
+            "comparison_epsilon",
+            Some(compare.budget),
+            "nats",
+            Bound::Upper,
+            "The most that all homomorphic comparisons together can tell of one element of one \
+             item. Each adds a delta of 1e-6. It does not cover queries or reads.",
+        )
+    }));
     let summary = summary::write(settings, mechanism, &guarantee, facts);
     Report {
         mode: settings.mode(),

@@ -64,6 +64,14 @@ pub fn write(
     if settings.is_sketched_by_client() {
         sentences.push(client(settings));
     }
+    sentences.extend(settings.spec().compare.map(|compare| {
+        format!(
+            "A client that can only compare learns which ids exist, and a noisy similarity to each \
+             item at most {} times, at epsilon {} each.",
+            compare.most(),
+            compare.epsilon
+        )
+    }));
     sentences.join(" ")
 }
 

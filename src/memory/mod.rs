@@ -17,6 +17,8 @@ pub use system::available;
 const INDEXES: f64 = 0.66;
 const REQUESTS: f64 = 0.75;
 const BACKGROUND: f64 = 0.9;
+/// What the server and sled's caches take besides the indexes.
+const OVERHEAD_BYTES: usize = 64 << 20;
 /// Less than this is never refused, so that small queries and deletes always get through. The
 /// limit on connections bounds their sum.
 pub const SMALL_BYTES: usize = 64 << 10;
@@ -107,7 +109,8 @@ impl Holding {
     pub fn check_growth(&self, bytes: usize) -> Result<(), Shortage> {
         let holdings = HOLDINGS.lock();
         let largest = holdings.values().copied().fold(holdings[&self.0] + bytes, usize::max);
-        let fits = holdings.values().sum::<usize>() + bytes + largest <= share(INDEXES);
+        let for_indexes = (limit().saturating_sub(OVERHEAD_BYTES) as f64 * INDEXES) as usize;
+        let fits = holdings.values().sum::<usize>() + bytes + largest <= for_indexes;
         if fits { Ok(()) } else { Err(Shortage::Indexes) }
     }
 }

@@ -43,3 +43,10 @@ pub const API_KEYS: usize = 10_000;
 pub const CONNECTIONS: usize = 10_000;
 /// Searches that wait their turn, and as many other requests.
 pub const WAITING_REQUESTS: usize = 256;
+/// A homomorphic comparison: its items, its bins or its universe, and the ciphertexts in its answers.
+pub const COMPARED_ITEMS: usize = 100;
+pub const COMPARISON_BINS: usize = 4_096;
+pub const UNIVERSE: usize = 100_000;
+pub const ANSWER_CIPHERTEXTS: usize = 65_536;
+/// Comparisons in progress, for each collection and for an anonymizer.
+pub const COMPARISON_SESSIONS: usize = 1_024;

@@ -23,6 +23,6 @@ pub use settings::{
     Additive, Classic, Kind, Neighbours, Noise, Privacy, Randomizing, SetSettings, Settings, Source,
 };
 pub use settings_spec::{
-    Buckets, Keep, KeyCustody, KindName, MechanismName, Metric, Mode, PrivacySpec, SettingsSpec,
-    Shingle, ShingleUnit, SketchedBy,
+    Buckets, CompareSpec, Keep, KeyCustody, KindName, MechanismName, Metric, Mode, PrivacySpec,
+    SettingsSpec, Shingle, ShingleUnit, SketchedBy,
 };

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Additive, Buckets, Classic, Invalid, Keep, Kind, KindName, MechanismName, Metric, Mode,
-    Neighbours, Noise, Privacy, Randomizing, SetSettings, Settings, SettingsSpec, SketchedBy,
+    Additive, Buckets, Classic, CompareSpec, Invalid, Keep, Kind, KindName, MechanismName, Metric,
+    Mode, Neighbours, Noise, Privacy, Randomizing, SetSettings, Settings, SettingsSpec, SketchedBy,
     Source, limits,
 };
 
@@ -29,6 +29,7 @@ impl TryFrom<SettingsSpec> for Settings {
             KindName::Text => set_kind(text_source(&mut spec)?, &mut spec)?,
             KindName::Fields => set_kind(fields_source(&spec)?, &mut spec)?,
         };
+        check_compare(&spec)?;
         let settings = Self { kind, privacy, classic: classic(&spec)?, spec };
         match &settings.kind {
             Kind::Set(set) if set.threshold < settings.score_range().0 => {
@@ -101,6 +102,20 @@ fn refuse_unused(spec: &SettingsSpec) -> Result<(), Invalid> {
         }
         None => Ok(()),
     }
+}
+
+fn check_compare(spec: &SettingsSpec) -> Result<(), Invalid> {
+    let Some(compare) = spec.compare else { return Ok(()) };
+    if (spec.kind, spec.keep) != (KindName::Set, Some(Keep::Exact)) {
+        let detail = "needs the elements, so it applies only to sets in mode none or encrypted, \
+                      sketched by the server, with keep \"exact\"";
+        return Err(Invalid::new("compare", detail));
+    }
+    Invalid::unless_in("compare.epsilon", compare.epsilon, CompareSpec::EPSILONS)?;
+    if compare.most() == 0 {
+        return Err(Invalid::new("compare.budget", "must be at least compare.epsilon"));
+    }
+    Ok(())
 }
 
 fn required<T>(field: &str, value: Option<T>, meaning: &str) -> Result<T, Invalid> {

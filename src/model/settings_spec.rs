@@ -162,6 +162,26 @@ impl PrivacySpec {
     }
 }
 
+/// Lets others compare their sets with these under homomorphic encryption.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Compare)]
+pub struct CompareSpec {
+    /// What one comparison costs each item, from 0.01 to 1,000,000.
+    pub epsilon: f64,
+    /// What an item's comparisons may cost in all.
+    pub budget: f64,
+}
+
+impl CompareSpec {
+    pub const EPSILONS: std::ops::RangeInclusive<f64> = 0.01..=1e6;
+
+    /// The comparisons that fit the budget. Three of 0.1 fit 0.3, whatever floats say.
+    pub fn most(self) -> u32 {
+        (self.budget / self.epsilon * (1.0 + 1e-12)) as u32
+    }
+}
+
 /// A collection's settings. One that the kind or the mode does not use is refused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -219,6 +239,9 @@ pub struct SettingsSpec {
     /// Private modes. Default `server`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_custody: Option<KeyCustody>,
+    /// Sets whose elements the server keeps. Default: no comparisons.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compare: Option<CompareSpec>,
     pub privacy: PrivacySpec,
 }
 

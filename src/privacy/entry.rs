@@ -24,6 +24,7 @@ pub enum Entry<'a> {
         written_at: u64,
     },
     /// What is left of a noisy item that was purged or turned away: its place in the ledger.
+    /// Outside noise mode, the ledger counts an item's homomorphic comparisons.
     Spent {
         key: LedgerKey,
         releases: u32,

@@ -6,6 +6,7 @@
 mod additive;
 mod bins;
 mod client;
+mod count_noise;
 mod entry;
 mod false_matches;
 mod gaussian;
@@ -27,6 +28,7 @@ mod zcdp;
 
 pub use additive::AdditiveNoise;
 pub use client::{ClientSketcher, Fingerprint, is_record_sketch};
+pub use count_noise::CountNoise;
 pub use entry::{Entry, Version};
 pub use false_matches::check_false_matches;
 pub use gaussian::GaussianMechanism;

@@ -38,7 +38,7 @@ impl NoiseSource {
         Self::from_key(&Key::from_bytes(&[seed; 32]).unwrap())
     }
 
-    fn from_key(key: &Key) -> Self {
+    pub(super) fn from_key(key: &Key) -> Self {
         Self { random: ChaCha12Rng::from_seed(*key.expose()), coins: 0, coin_count: 0 }
     }
 
@@ -69,18 +69,23 @@ impl NoiseSource {
         }
     }
 
-    /// An integer z with probability proportional to `exp(-|z| / S)`: `|z| = k S + j` again.
+    /// An integer z with probability proportional to `exp(-|z| / S)`.
     pub fn discrete_laplace(&mut self) -> i64 {
         loop {
-            let bits = self.random.next_u32();
-            let (j, is_negative) = (u64::from(bits) % SCALE, bits >> 31 == 1);
-            let exponent = 2 * j * SCALE;
-            if !(self.all_heads(exponent >> 32) && self.exp_minus(exponent as u32)) {
-                continue;
-            }
-            let size = (self.heads_before_tail() / 2 * SCALE + j) as i64;
+            let (size, is_negative) = (self.geometric() as i64, self.random.random::<bool>());
             if size != 0 || !is_negative {
                 return if is_negative { -size } else { size };
+            }
+        }
+    }
+
+    /// The same for z of 0 or more: `z = k S + j` again.
+    pub fn geometric(&mut self) -> u64 {
+        loop {
+            let j = u64::from(self.random.next_u32()) % SCALE;
+            let exponent = 2 * j * SCALE;
+            if self.all_heads(exponent >> 32) && self.exp_minus(exponent as u32) {
+                return self.heads_before_tail() / 2 * SCALE + j;
             }
         }
     }

@@ -60,6 +60,11 @@ impl<S> Gate<S> {
             call.identify(&caller, collection.as_deref());
         }
         authorize(&caller, need, collection.as_deref())?;
+        if route.is_some_and(|route| !policy::is_served(route, self.app.config.is_anonymizer)) {
+            let detail = "a server either holds collections or, with --anonymizer, the keys of \
+                          comparisons, and this one does the other";
+            return Err(Problem::new(StatusCode::NOT_FOUND, "wrong_role", detail));
+        }
         request.extensions_mut().insert(caller);
         Ok(())
     }

@@ -30,6 +30,7 @@ pub use tls::Tls;
 use self::audit_log::AuditLog;
 use self::metrics::Metrics;
 use crate::engine::{Engine, OpenError};
+use crate::protocol::{KeyHolder, Sessions};
 
 /// How long a shutdown waits for requests in flight.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -57,6 +58,8 @@ pub struct Config {
     pub audit_log: Option<PathBuf>,
     /// How long a client may keep the server waiting.
     pub idle_timeout: Duration,
+    /// It holds the keys of homomorphic comparisons, and serves no collection.
+    pub is_anonymizer: bool,
 }
 
 impl Config {
@@ -70,6 +73,7 @@ impl Config {
             tls: None,
             audit_log: None,
             idle_timeout: Self::IDLE_TIMEOUT,
+            is_anonymizer: false,
         }
     }
 }
@@ -81,6 +85,7 @@ struct App {
     config: Config,
     metrics: Metrics,
     audit_log: Option<AuditLog>,
+    key_sessions: Sessions<KeyHolder>,
 }
 
 pub struct Server {
@@ -104,8 +109,13 @@ impl Server {
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         let is_logged = config.admin_key.is_some() || config.audit_log.is_some();
         let audit_log = is_logged.then(|| AuditLog::start(config.audit_log.clone())).transpose()?;
-        let app =
-            Arc::new(App { engine: SetOnce::new(), config, metrics: Metrics::new(), audit_log });
+        let app = Arc::new(App {
+            engine: SetOnce::new(),
+            config,
+            key_sessions: Sessions::default(),
+            metrics: Metrics::new(),
+            audit_log,
+        });
         Ok(Self { address: listener.local_addr().map_err(failed)?, listener, app })
     }
 

@@ -2,7 +2,7 @@
 
 use axum::http::Method;
 
-use crate::model::Scope::{self, Admin, Metrics, Query, Read, Write};
+use crate::model::Scope::{self, Admin, Compare, Metrics, Query, Read, Write};
 
 pub const COLLECTION: &str = "/v1/collections/{collection}";
 
@@ -22,6 +22,7 @@ pub fn need(method: &Method, route: &str) -> Need {
     let scopes: &[Scope] = match route.strip_prefix(COLLECTION) {
         Some(rest) => match (method, rest) {
             ("POST", "/query" | "/query/batch") => &[Query],
+            ("POST", "/compare" | "/compare/answer") => &[Compare],
             ("GET", "") => &[Query, Read, Write],
             ("GET", "/items/{id}" | "/leakage") => &[Read],
             ("POST", "/get" | "/scroll" | "/explain" | "/dedup" | "/link" | "/cluster") => &[Read],
@@ -43,6 +44,13 @@ pub fn need(method: &Method, route: &str) -> Need {
         },
     };
     Need::AnyOf(scopes)
+}
+
+/// Whether a server in that role has the route. Together, an anonymizer and a supporter would learn
+/// the requester's set, so no server has the routes of both.
+pub fn is_served(route: &str, is_anonymizer: bool) -> bool {
+    let is_for_both = !route.starts_with("/v1/") || route == "/v1/info";
+    is_for_both || route.starts_with("/v1/anonymizer/") == is_anonymizer
 }
 
 impl Need {

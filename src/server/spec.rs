@@ -19,6 +19,7 @@ use crate::engine::{ClusterResult, ClusterRow, DedupResult, DedupRow, LinkResult
         (name = "items", description = "Store, read and delete records."),
         (name = "search", description = "Find similar records."),
         (name = "matching", description = "Deduplicate, link and cluster whole collections."),
+        (name = "comparison", description = "Compare two private sets under homomorphic encryption."),
         (name = "leakage", description = "What an attacker can still learn."),
         (name = "jobs", description = "Long work."),
         (name = "keys", description = "API keys, each with its scopes and collections."),

@@ -24,7 +24,8 @@ const ALLOWED: &[(&str, &str)] = &[
     ("list_jobs get_job get_job_rows cancel_job", "read"),
     ("upsert_items delete_item delete_items set_payload purge_collection", "write"),
     ("create_collection drop_collection get_snapshot restore_snapshot", ""),
-    ("create_key list_keys revoke_key", "all"),
+    ("open_comparison answer_comparison", "compare"),
+    ("create_key list_keys revoke_key open_key_session decrypt_answers", "all"),
 ];
 
 /// A server with the collections `a` and `b`, of three sets each.

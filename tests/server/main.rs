@@ -11,6 +11,7 @@ mod client_sketches;
 mod cluster;
 mod collections;
 mod commands;
+mod comparison;
 mod crash;
 mod custody;
 mod damage;

@@ -115,7 +115,7 @@ fn a_request_too_large_for_memory_is_refused() {
 
 #[test]
 fn full_indexes_refuse_inserts_until_items_are_deleted_and_purged() {
-    let server = Setup::new().flag("--memory-limit", "160MiB").start();
+    let server = Setup::new().flag("--memory-limit", "200MiB").start();
     let collection = server.create("c", settings("set", "none"));
     let insert = |batch: u64| {
         let payload = json!({"batch": batch, "filler": "x".repeat(950)});

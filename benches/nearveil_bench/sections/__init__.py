@@ -6,6 +6,7 @@ from ..results import Findings
 from . import (
     audit,
     clustering,
+    comparison,
     dedup,
     linkage,
     machine,
@@ -25,6 +26,7 @@ QUALITY: dict[str, Section] = {
     "quality-sets": quality.set_quality,
     "quality-noise": quality.noise_quality,
     "quality-mechanisms": mechanisms.mechanism_quality,
+    "quality-comparison": comparison.accuracy,
     "quality-link": linkage.under_noise,
 }
 SPEED: dict[str, Section] = {
@@ -47,6 +49,7 @@ SPEED: dict[str, Section] = {
     "unless-similar": dedup.unless_similar,
     "link": linkage.febrl,
     "cluster": clustering.clustering,
+    "comparison": comparison.speed,
     "cores": machine.cores,
     "avx2": machine.avx2,
 }

@@ -1,6 +1,7 @@
 //! The routes. One registration gives both a route and its place in the spec.
 
 mod collections;
+mod comparison;
 mod explain;
 mod items;
 mod jobs;
@@ -55,6 +56,10 @@ pub fn router(app: &Arc<App>) -> Router {
         .routes(routes!(matching::link))
         .routes(routes!(matching::cluster))
         .routes(routes!(explain::explain))
+        .routes(routes!(comparison::open))
+        .routes(routes!(comparison::answer))
+        .routes(routes!(comparison::make_key))
+        .routes(routes!(comparison::decrypt))
         .routes(routes!(jobs::audit))
         .routes(routes!(jobs::tune))
         .routes(routes!(jobs::list))
