@@ -119,7 +119,8 @@ class Workload:
         self.finish(self.client.post(collection, "/cluster", {"clusters": 4}))
 
     def sample(self, collection: str) -> list[Json]:
-        return [self.content(collection) | {"label": number % 2} for number in range(200)]
+        """Each record twice, as unrelated ones leave no recall to measure."""
+        return 2 * [self.content(collection) | {"label": number % 2} for number in range(100)]
 
     def audit(self, collection: str) -> None:
         settings = records.settings(*collection.split("-"))
