@@ -15,7 +15,7 @@ from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 from schemathesis.specs.openapi.schemas import OpenApiSchema
 
-from . import schema_hooks
+from . import comparison, schema_hooks
 from .client import HOST, PATIENCE_SECONDS, Client, Reply, encoded
 from .drill import Drill, DrillError, listed
 from .server import Server, serving
@@ -81,7 +81,11 @@ def use_every_route(drill: Drill, client: Client) -> None:
         with drill.part():
             for collection in COLLECTIONS if step in workload.steps else ["vector-noise"]:
                 step(collection)
-    counts = replies(client)
+    with serving(drill.binary, "--anonymizer") as anonymizer:
+        key_holder = CheckedClient(anonymizer.client.port, anonymizer.client.key)
+        comparison.prepare(workload.client)
+        comparison.compare(workload.client, key_holder)
+        counts = replies(client) + replies(key_holder)
     missing = unserved(client, counts)
     drill.expect(not missing, f"{counts.total():,} replies; operations with no 2xx: {missing}")
 

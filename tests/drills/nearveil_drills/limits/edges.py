@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from random import Random
 from typing import Any
 
-from .. import records
+from .. import comparison, records
 from ..client import Client, Reply, encoded, path_of
 from ..drill import Drill, wait_until
 from ..records import Json, settings
@@ -109,6 +109,24 @@ class Edges:
         is_cut = shown == limits["explain_elements"] and side["count"] == len(elements)
         self.expect("explain_elements", is_cut, f"{shown:,} of {side['count']:,} are shown")
 
+    def comparisons(self) -> None:
+        comparison.prepare(self.client)
+        offer, bins = comparison.offer(), self.limits["comparison_bins"]
+        by_universe = {"measure": "russell_rao", "bins": None, "seed_commitment": None}
+        offers = {
+            "compared_items": comparison.offer(self.past("compared_items")),
+            "comparison_bins": offer | {"bins": bins + 1},
+            "universe": offer | by_universe | {"universe_size": self.past("universe")},
+            "answer_ciphertexts": comparison.offer(self.limits["answer_ciphertexts"] // bins)
+            | {"bins": bins},
+        }
+        for limit, too_much in offers.items():
+            self.refused(limit, self.post(comparison.COLLECTION, "/compare", too_much))
+        for _ in range(self.limits["comparison_sessions"]):
+            self.client.post(comparison.COLLECTION, "/compare", offer)
+        reply = self.post(comparison.COLLECTION, "/compare", offer)
+        self.refused("comparison_sessions", reply, "429 too_many_sessions")
+
     def jobs(self) -> None:
         client, limits = self.client, self.limits
         copies = int(limits["link_pairs"] ** 0.5) + 1
@@ -192,6 +210,7 @@ def try_all(drill: Drill, client: Client, cap_bytes: int) -> None:
         edges.requests,
         edges.replies,
         edges.waiting_requests,
+        edges.comparisons,
         edges.jobs,
         edges.counts,
     ):
