@@ -44,6 +44,7 @@ pub mod model;
 
 pub mod crypto;
 mod kernel;
+
 pub mod memory;
 
 pub use kernel::level_name as simd_level;

@@ -62,6 +62,7 @@ pub fn tunable(mut spec: SettingsSpec) -> Result<Settings, Invalid> {
     spec.try_into()
 }
 
+/// Settings, and a sample on which to attack them.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuditRequest<'a> {

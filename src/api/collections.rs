@@ -19,6 +19,7 @@ enum IndexState {
     Damaged,
 }
 
+/// The state of a collection's index.
 #[derive(Default, Serialize, ToSchema)]
 struct IndexInfo {
     state: IndexState,
@@ -42,6 +43,10 @@ struct IndexInfo {
 #[derive(Serialize, ToSchema)]
 struct Status {
     name: String,
+    /// Random, and so another for a collection that is made again under the name. Absent while it
+    /// is locked or damaged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instance: Option<String>,
     /// The number of items. Null while it is locked or damaged.
     #[schema(required)]
     count: Option<usize>,
@@ -72,6 +77,7 @@ impl From<&Collection> for CollectionInfo {
         };
         let status = Status {
             name: collection.name().as_str().into(),
+            instance: Some(collection.instance()),
             count: Some(collection.count()),
             index,
         };
@@ -110,7 +116,7 @@ impl CollectionList {
     pub fn new(engine: &Engine, shows: impl Fn(&str) -> bool) -> Self {
         let unloaded = |name: CollectionName, settings: Option<Settings>, state, damage| {
             let index = IndexInfo { state, damage, ..IndexInfo::default() };
-            let status = Status { name: name.as_str().into(), count: None, index };
+            let status = Status { name: name.as_str().into(), instance: None, count: None, index };
             CollectionInfo { status, settings: settings.map(Into::into) }
         };
         let locked = engine.locked_collections().into_iter();

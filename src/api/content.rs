@@ -14,19 +14,20 @@ use crate::model::{Content, Id, Invalid, Subject};
 static BASE64: LazyLock<base64::engine::Simd> =
     LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
 
-/// A client sketch as the `sketch` field takes it.
-pub fn encode_sketch(bytes: &[u8]) -> String {
+/// Bytes as the fields `sketch` and `vector_b64` take them.
+pub fn encode_bytes(bytes: &[u8]) -> String {
     BASE64.encode(bytes)
 }
 
 /// An object's entries as they came, so that a repeated name is seen and refused.
-pub struct Fields<'a>(Vec<(Text<'a>, Token<'a>)>);
+pub struct Entries<'a, V>(pub Vec<(Text<'a>, V)>);
+pub type Fields<'a> = Entries<'a, Token<'a>>;
 
-impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
+impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for Entries<'a, V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Entries;
-        impl<'de> Visitor<'de> for Entries {
-            type Value = Fields<'de>;
+        struct Reader<V>(std::marker::PhantomData<V>);
+        impl<'de, V: Deserialize<'de>> Visitor<'de> for Reader<V> {
+            type Value = Entries<'de, V>;
 
             fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
                 formatter.write_str("an object of strings")
@@ -35,10 +36,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 std::iter::from_fn(|| map.next_entry().transpose())
                     .collect::<Result<_, _>>()
-                    .map(Fields)
+                    .map(Entries)
             }
         }
-        deserializer.deserialize_map(Entries)
+        deserializer.deserialize_map(Reader(std::marker::PhantomData))
     }
 }
 

@@ -57,6 +57,7 @@ impl<'a> NewItem<'a> {
     }
 }
 
+/// A batch of items to store.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"items": [{"id": "a", "vector": [0.1, 0.9], "payload": {"year": 2024}}]})))]
@@ -77,6 +78,7 @@ impl<'a> UpsertRequest<'a> {
     }
 }
 
+/// How many items a write stored, and how many it passed over.
 #[derive(Serialize, ToSchema)]
 pub struct UpsertReply {
     inserted: usize,
@@ -87,6 +89,7 @@ pub struct UpsertReply {
     duplicates: Option<Vec<DuplicateReply>>,
 }
 
+/// An item that was not stored, and the one that it is like.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Duplicate)]
 struct DuplicateReply {
@@ -118,6 +121,7 @@ fn ids(tokens: List<Token>) -> Result<Vec<Id>, Invalid> {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"ids": ["a", "b"]})))]
 pub struct GetRequest<'a> {
     #[serde(borrow)]
     #[schema(value_type = Vec<String>)]
@@ -133,6 +137,7 @@ impl GetRequest<'_> {
 /// Exactly one of `ids` and `filter`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"ids": ["a", "b"]})))]
 pub struct DeleteRequest<'a> {
     #[serde(borrow)]
     #[schema(value_type = Option<Vec<String>>)]
@@ -163,6 +168,7 @@ pub struct DeleteReply {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"limit": 100})))]
 pub struct ScrollRequest<'a> {
     /// The most items in the page. Default 100. A page of large items may have fewer.
     #[schema(value_type = Option<u32>, minimum = 1, maximum = 10000)]

@@ -19,11 +19,15 @@ pub struct KeyInfo {
     id: String,
     scopes: Vec<Scope>,
     /// Null for all.
+    #[schema(required)]
     collections: Option<Vec<String>>,
+    #[schema(required)]
     label: Option<String>,
     /// Seconds since 1970.
     created_at: u64,
+    #[schema(required)]
     expires_at: Option<u64>,
+    #[schema(required)]
     rate_limit: Option<u32>,
 }
 

@@ -18,7 +18,8 @@ mod text;
 
 pub use audits::{AuditRequest, SampleItem, TuneRequest, tunable};
 pub use collections::{CollectionInfo, CollectionList, ServerInfo};
-pub use content::encode_sketch;
+pub(crate) use content::Entries;
+pub use content::encode_bytes;
 pub use explain::{ExplainReply, ExplainRequest};
 pub use items::{
     DeleteReply, DeleteRequest, Deletion, DropReply, GetRequest, ItemList, ItemReply, NewItem,

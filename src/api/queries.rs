@@ -69,6 +69,7 @@ impl<'a> QueryRequest<'a> {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"queries": [{"vector": [0.1, 0.9], "k": 5}, {"id": "a"}]})))]
 pub struct BatchRequest<'a> {
     /// Up to 10,000.
     #[serde(borrow)]
@@ -82,6 +83,7 @@ impl<'a> BatchRequest<'a> {
     }
 }
 
+/// An item that a query found.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Hit)]
 struct HitReply<'a> {
@@ -96,6 +98,7 @@ struct HitReply<'a> {
     payload: Option<&'a RawValue>,
 }
 
+/// The answer to one query.
 #[derive(Serialize, ToSchema)]
 pub struct QueryReply<'a> {
     /// Best first.

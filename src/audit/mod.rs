@@ -50,6 +50,7 @@ pub enum Part {
     Epsilon,
 }
 
+/// What attacks on a sample achieved, and how much accuracy is left.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Audit {
     /// The items that were protected. The others served as queries and as non-members.

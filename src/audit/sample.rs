@@ -70,6 +70,8 @@ pub struct Sample {
     pub(super) plain: Settings,
     /// Shuffled: outsiders, and then members.
     records: Vec<Raw>,
+    /// As the limit on a sample counts them.
+    bytes: usize,
     outsiders: usize,
     /// For each member, a number for its label.
     pub(super) labels: Vec<Option<usize>>,
@@ -78,6 +80,11 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// The memory that an audit or a tuning of it may take, with its copies and indexes.
+    pub fn working_bytes(&self) -> usize {
+        12 * self.bytes
+    }
+
     /// Each item is its content and perhaps a label.
     pub fn new(settings: Settings, items: Vec<(Content, Option<String>)>) -> Result<Self, Invalid> {
         if items.len() < FEWEST_ITEMS {
@@ -124,7 +131,16 @@ impl Sample {
         let mut first = HashMap::new();
         let members = records[outsiders..].iter().enumerate();
         let originals = members.map(|(at, raw)| *first.entry(raw.bytes()).or_insert(at)).collect();
-        Ok(Self { plain: plain(&twin)?, settings, twin, records, outsiders, labels, originals })
+        Ok(Self {
+            bytes: limits::SAMPLE_BYTES - room,
+            plain: plain(&twin)?,
+            settings,
+            twin,
+            records,
+            outsiders,
+            labels,
+            originals,
+        })
     }
 
     pub fn settings(&self) -> &Settings {

@@ -69,6 +69,7 @@ pub struct CurvePoint {
     /// How often someone with the key and a record finds its sketch.
     pub linkage_top1: f64,
     /// The upper bound, in bits.
+    #[schema(required)]
     pub mutual_information: Option<f64>,
 }
 
@@ -79,6 +80,7 @@ impl CurvePoint {
     }
 }
 
+/// Accuracy against epsilon, and the settings that meet the goal.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Tuning {
     pub curve: Vec<CurvePoint>,

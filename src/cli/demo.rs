@@ -8,6 +8,8 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::Outcome;
+use super::collections::describe_leakage;
+use super::display::list;
 use crate::client::Client;
 use crate::engine::{Engine, MasterKeyFile, Options};
 use crate::server::{Config, Server};
@@ -15,7 +17,6 @@ use crate::server::{Config, Server};
 const BASKETS: usize = 2000;
 const PRODUCTS: u32 = 5000;
 const BASKET_SIZE: usize = 60;
-const WIDTH: usize = 96;
 
 pub fn run() -> Outcome {
     let folder = tempfile::tempdir()?;
@@ -61,27 +62,10 @@ fn tour(client: &Client) -> Outcome {
             writeln!(out, "  {:<14} score {score:.2}{note}", text(&hit["id"]))?;
         }
         writeln!(out, "\nGET {path}/leakage")?;
-        print_report(out, &client.get(&format!("{path}/leakage"))?)?;
+        let report = describe_leakage(&client.get(&format!("{path}/leakage"))?);
+        write!(out, "{}", textwrap::indent(&report, "  "))?;
     }
-    Ok(writeln!(
-        out,
-        "\nFor your own data, run `nearveil serve` and open http://127.0.0.1:7420/docs"
-    )?)
-}
-
-fn print_report(out: &mut impl Write, report: &Value) -> std::io::Result<()> {
-    writeln!(out, "  {:<22} {}", "guarantee", text(&report["guarantee"]["kind"]))?;
-    for metric in list(&report["metrics"]) {
-        let value = match (metric["value"].as_f64(), text(&metric["bound"])) {
-            (Some(value), "upper") => format!("at most {value:.2} {}", text(&metric["unit"])),
-            (Some(value), _) => format!("{value:.4}"),
-            (None, "upper") => "no bound".into(),
-            (None, _) => continue,
-        };
-        writeln!(out, "  {:<22} {value}", text(&metric["name"]))?;
-    }
-    let options = textwrap::Options::new(WIDTH).initial_indent("  ").subsequent_indent("  ");
-    writeln!(out, "{}", textwrap::fill(text(&report["summary"]), options))
+    Ok(writeln!(out, "\nFor your own data, run `nearveil serve` and open http://127.0.0.1:7420")?)
 }
 
 /// The items, and a query that the first three resemble.
@@ -102,8 +86,4 @@ fn sample() -> (Vec<Value>, Vec<u32>) {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

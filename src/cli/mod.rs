@@ -1,9 +1,14 @@
 //! The command line: one file a command.
 
 mod audit;
+mod collections;
 mod compare;
 mod dedup;
 mod demo;
+mod display;
+mod export;
+mod format;
+mod health;
 mod import;
 mod input;
 mod keygen;
@@ -14,6 +19,7 @@ mod query;
 mod rotate_key;
 mod secret;
 mod serve;
+mod settings;
 mod sketch;
 mod verify;
 
@@ -35,10 +41,20 @@ enum Command {
     RotateKey(rotate_key::Arguments),
     /// Check the data folder of a stopped server, or a snapshot, and change nothing
     Verify(verify::Arguments),
-    /// Store the items of a file in a collection
+    /// Exit with 0 if a server is ready, as a container's health check
+    Health(places::ServerFlags),
+    /// Create a collection
+    Create(collections::Create),
+    /// List a server's collections
+    List(collections::List),
+    /// Store the records of a file in a collection, going on from where an earlier run stopped
     Import(import::Arguments),
-    /// Search a collection with each line of a file, sketching here if it needs that
+    /// Write a collection's items to a file
+    Export(export::Arguments),
+    /// Search a collection, sketching here if it needs that
     Query(query::Arguments),
+    /// Show who can still learn what from a collection
+    Leakage(collections::Leakage),
     /// Sketch items on this machine, so that the server sees neither them nor the secret
     Sketch(sketch::Arguments),
     /// Print a file without its near-duplicate lines. Needs no server
@@ -59,6 +75,11 @@ pub fn main() -> ExitCode {
         Command::Keygen(arguments) => keygen::run(&arguments),
         Command::RotateKey(arguments) => rotate_key::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
+        Command::Health(server) => health::run(&server),
+        Command::Create(arguments) => collections::create(&arguments),
+        Command::List(arguments) => collections::list_all(&arguments),
+        Command::Leakage(arguments) => collections::leakage(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
         Command::Import(arguments) => import::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Sketch(arguments) => sketch::run(&arguments),

@@ -52,6 +52,12 @@ pub fn read_api_key(path: &Path) -> Result<Zeroizing<String>, String> {
 pub struct Remote {
     /// The collection's name
     pub collection: String,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(clap::Args)]
+pub struct ServerFlags {
     /// The server's address
     #[arg(long, env = "NEARVEIL_URL", default_value = "http://127.0.0.1:7420")]
     url: String,
@@ -85,15 +91,22 @@ impl Credentials {
     }
 }
 
+impl ServerFlags {
+    pub fn client(&self) -> Result<Client, Failure> {
+        self.credentials.client(&self.url)
+    }
+}
+
 impl Remote {
     /// A client, and the collection's path.
     pub fn connect(&self) -> Result<(Client, String), Failure> {
         let name = CollectionName::new(&self.collection)?;
-        Ok((self.credentials.client(&self.url)?, format!("/v1/collections/{}", name.as_str())))
+        Ok((self.server.client()?, format!("/v1/collections/{}", name.as_str())))
     }
 
     /// The files whose contents go to the server.
     pub fn files_sent(&self) -> impl Iterator<Item = &PathBuf> {
-        self.credentials.api_key_file.iter().chain(&self.credentials.collection_key_file)
+        let credentials = &self.server.credentials;
+        credentials.api_key_file.iter().chain(&credentials.collection_key_file)
     }
 }

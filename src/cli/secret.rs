@@ -87,9 +87,13 @@ fn read_settings(path: &Path) -> Result<Settings, Failure> {
 
 pub fn ask_settings(remote: &Remote) -> Result<Settings, Failure> {
     let (client, path) = remote.connect()?;
-    let mut described = client.get(&path)?;
+    settings_in(client.get(&path)?)
+}
+
+/// The settings in the server's description of a collection.
+pub fn settings_in(mut described: serde_json::Value) -> Result<Settings, Failure> {
     if let Some(fields) = described.as_object_mut() {
-        fields.retain(|name, _| !["name", "count", "index"].contains(&name.as_str()));
+        fields.retain(|name, _| !["name", "instance", "count", "index"].contains(&name.as_str()));
     }
     Ok(serde_json::from_value(described)?)
 }

@@ -3,8 +3,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::input::{Input, OtherColumns, Purpose};
-use super::lines::Line;
+use super::display::progress_bar;
+use super::input::{Input, OtherColumns, Purpose, ROW_NUMBERS_COULD_REPLACE};
+use super::lines::{self, Line};
 use super::places::Remote;
 use super::secret::Secret;
 use super::{Failure, Outcome};
@@ -42,7 +43,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
             api::parse::<NewItem>(line.text.as_bytes())?.into_record()?;
         let bytes =
             if arguments.queries { sketcher.query(&content) } else { sketcher.record(&content) };
-        let (id, sketch) = (serde_json::to_string(id.as_str())?, api::encode_sketch(&bytes?));
+        let (id, sketch) = (serde_json::to_string(id.as_str())?, api::encode_bytes(&bytes?));
         left_out.fetch_add(
             usize::from(payload.is_some() && !arguments.with_payloads),
             Ordering::Relaxed,
@@ -60,15 +61,27 @@ pub fn run(arguments: &Arguments) -> Outcome {
     } else {
         OtherColumns::LeftOut("--with-payloads passes them on, for the server to read")
     };
-    let stored_in =
-        (arguments.secret.asks_server() && !arguments.queries).then_some(&arguments.remote);
-    let purpose = Purpose { settings: &settings, other_columns, stored_in };
-    arguments.input.in_batches(&purpose, 1000, |batch| {
+    let bar = progress_bar("sketching", 0);
+    let mut items =
+        arguments.input.open(Purpose { settings: settings.spec(), other_columns }, &bar)?;
+    if items.numbers_rows()
+        && arguments.input.id_prefix.is_none()
+        && arguments.secret.asks_server()
+        && !arguments.queries
+    {
+        let (client, path) = arguments.remote.connect()?;
+        if client.get(&path)?["count"] != 0 {
+            return Err(ROW_NUMBERS_COULD_REPLACE.into());
+        }
+    }
+    for batch in lines::batches(items.by_ref(), 1000) {
         let sketched: Vec<_> =
-            batch.par_iter().map(|line| sketch(line).map_err(|it| line.blame(it))).collect();
+            batch?.par_iter().map(|line| sketch(line).map_err(|it| line.blame(it))).collect();
         let text = sketched.into_iter().collect::<Result<String, _>>()?;
-        Ok(std::io::stdout().write_all(text.as_bytes())?)
-    })?;
+        std::io::stdout().write_all(text.as_bytes())?;
+    }
+    bar.finish_and_clear();
+    items.print_notes();
     if let count @ 1.. = left_out.into_inner() {
         eprintln!(
             "payloads left out: {count}. --with-payloads passes them on, for the server to read"

@@ -40,6 +40,7 @@ pub struct Client {
     url: String,
     agent: ureq::Agent,
     headers: Vec<(String, Zeroizing<String>)>,
+    patience: Duration,
 }
 
 impl Client {
@@ -54,7 +55,12 @@ impl Client {
             .max_redirects(0)
             .tls_config(TlsConfig::builder().root_certs(roots).build());
         let url = url.trim_end_matches('/').into();
-        Ok(Self { url, agent: config.build().into(), headers: Vec::new() })
+        Ok(Self { url, agent: config.build().into(), headers: Vec::new(), patience: PATIENCE })
+    }
+
+    /// It then repeats no request.
+    pub fn impatient(self) -> Self {
+        Self { patience: Duration::ZERO, ..self }
     }
 
     pub fn set_api_key(&mut self, key: &str) {
@@ -75,6 +81,11 @@ impl Client {
 
     pub fn post(&self, path: &str, body: impl ToString) -> Result<Value, ClientError> {
         self.call(Method::POST, path, body.to_string())
+    }
+
+    pub fn post_for_bytes(&self, path: &str, body: impl ToString) -> Result<Vec<u8>, ClientError> {
+        let reply = self.send(Method::POST, path, body.to_string())?;
+        reply.into_with_config().read_to_vec().map_err(|error| self.unreachable(error))
     }
 
     /// The body of a reply of any length, to be read as it arrives.
@@ -101,7 +112,7 @@ impl Client {
 
     /// The body of a reply that is not a refusal. A busy server is asked again, as it says.
     fn send(&self, method: Method, path: &str, body: String) -> Result<Body, ClientError> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + self.patience;
         let (head, body) = loop {
             let reply = self.exchange(&method, path, &body).map_err(|it| self.unreachable(it))?;
             let seconds =

@@ -6,6 +6,7 @@ use super::jobs::Finished;
 use super::{Collection, Engine, Error, Job, Result};
 use crate::audit::{self, Audit, Goal, Part, Sample};
 use crate::leakage::Report;
+use crate::memory;
 use crate::model::{Pace, Settings};
 use crate::privacy::CollectionId;
 
@@ -38,7 +39,11 @@ impl Engine {
             return Err(Error::AuditOfOtherSettings);
         }
         let publish_to = publish_to.map(|collection| collection.manifest.id);
-        let work = move |pace: &dyn Pace| Ok(audit::audit(&sample, &parts, pace)?);
+        let room = memory::reserve(sample.working_bytes())?;
+        let work = move |pace: &dyn Pace| {
+            let _room = room;
+            Ok(audit::audit(&sample, &parts, pace)?)
+        };
         self.start_job("audit", started_by, Vec::new(), work, move |engine, audit, output| {
             output.write(&audit, &audit.metrics)?;
             let exists = |id: &_| engine.collections().iter().any(|it| it.manifest.id == *id);
@@ -55,7 +60,11 @@ impl Engine {
         sample: Sample,
         goal: Goal,
     ) -> Result<Job> {
-        let work = move |pace: &dyn Pace| Ok(audit::tune(&sample, goal, pace)?);
+        let room = memory::reserve(sample.working_bytes())?;
+        let work = move |pace: &dyn Pace| {
+            let _room = room;
+            Ok(audit::tune(&sample, goal, pace)?)
+        };
         self.start_job("tune", started_by, Vec::new(), work, |_, tuning, output| {
             output.write(&tuning, &tuning.curve).and(Ok(Finished::Reported))
         })

@@ -11,6 +11,7 @@ use super::{Collection, Engine, Job, Result};
 use crate::matching::{self, Clustering, Corpus, Cut, Linkage, Merge};
 use crate::model::{Invalid, Pace, Stage, limits};
 
+/// An item and its cluster.
 #[derive(Serialize, ToSchema)]
 pub struct ClusterRow<'a> {
     id: &'a str,
@@ -18,6 +19,7 @@ pub struct ClusterRow<'a> {
     cluster: usize,
 }
 
+/// What a clustering found. Its rows give each item's cluster.
 #[derive(Serialize, ToSchema)]
 pub struct ClusterResult {
     items: usize,

@@ -120,6 +120,15 @@ impl Collection {
         &self.manifest.name
     }
 
+    /// Tells it from any other collection that has had its name.
+    pub fn instance(&self) -> String {
+        hex::encode(self.manifest.id.0)
+    }
+
+    pub fn items_a_write(&self) -> usize {
+        self.guard.items_a_write()
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.manifest.settings
     }

@@ -43,6 +43,7 @@ pub struct DedupRow<'a> {
     via: Option<&'a str>,
 }
 
+/// An item that has duplicates.
 #[derive(Serialize, ToSchema)]
 struct Group<'a> {
     /// The item that is kept.
@@ -51,6 +52,7 @@ struct Group<'a> {
     size: usize,
 }
 
+/// What a dedup found. Its rows list the items to drop.
 #[derive(Serialize, ToSchema)]
 pub struct DedupResult<'a> {
     items: usize,

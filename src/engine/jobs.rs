@@ -33,6 +33,7 @@ pub enum JobState {
     Cancelled,
 }
 
+/// Long work. Ask for it again until its `state` is not `running`.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub id: String,

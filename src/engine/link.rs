@@ -12,6 +12,7 @@ use super::{Collection, Engine, Error, Job, Result};
 use crate::matching::{self, Corpus, HistogramBin, Links};
 use crate::model::{Invalid, Kind, Pace, Stage};
 
+/// A pair that a link found.
 #[derive(Serialize, ToSchema)]
 pub struct LinkRow<'a> {
     id: &'a str,
@@ -20,6 +21,7 @@ pub struct LinkRow<'a> {
     score: f32,
 }
 
+/// What a link found. Its rows list the pairs.
 #[derive(Serialize, ToSchema)]
 pub struct LinkResult {
     items: usize,

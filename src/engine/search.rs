@@ -143,7 +143,7 @@ impl Collection {
         let state = self.state.read();
         let scope = state.scope(query.filter.as_ref());
         let mut scope =
-            scope.filter(|_| missing_lookup(&state, query).is_none()).ok_or(Halt::Deferred)?;
+            scope.filter(|_| self.missing_lookup(&state, query).is_none()).ok_or(Halt::Deferred)?;
         let probe: Probe = match (probe, &query.subject) {
             (Some(probe), _) => probe,
             (None, Subject::Item(id)) => {
@@ -184,7 +184,9 @@ impl Collection {
     /// Writers wait while an index is built, and other queries do not.
     fn prepare(&self, query: &Query) -> Result<()> {
         let state = self.state.read();
-        if state.scope(query.filter.as_ref()).is_some() && missing_lookup(&state, query).is_none() {
+        if state.scope(query.filter.as_ref()).is_some()
+            && self.missing_lookup(&state, query).is_none()
+        {
             return Ok(());
         }
         drop(state);
@@ -192,30 +194,24 @@ impl Collection {
     }
 
     pub(super) fn build_what_it_needs(&self, writer: &Writer, query: &Query) -> Result<()> {
-        let missing = missing_lookup(&self.state.read(), query);
-        if let Some(kind) = missing {
-            let bytes = self.peek(|state| match &state.index {
-                Index::Sets(index) => index.lookup_bytes(kind),
-                Index::Vectors(_) | Index::Symbols(_) => 0,
-            });
-            self.held.check_growth(bytes)?;
+        if let Some((kind, bytes)) = self.peek(|state| self.missing_lookup(state, query)) {
             let _room = memory::reserve(bytes)?;
             build_lookup(&self.state, kind);
         }
         self.index_fields(writer, query.filter.as_ref().map_or(Vec::new(), Filter::fields))
     }
 
+    /// The lookup that `query` lacks, and its size, if there is memory to keep it.
+    fn missing_lookup(&self, state: &State, query: &Query) -> Option<(LookupKind, usize)> {
+        let Index::Sets(index) = &state.index else { return None };
+        let missing = index.missing_for(query).map(|kind| (kind, index.lookup_bytes(kind)));
+        missing.filter(|&(_, bytes)| self.held.check_growth(bytes).is_ok())
+    }
+
     pub(super) fn index_fields(&self, _: &Writer, paths: Vec<&String>) -> Result<()> {
         build_columns(&self.state, &Vec::from_iter(paths.into_iter().map(String::as_str)))?;
         self.note_memory();
         Ok(())
-    }
-}
-
-fn missing_lookup(state: &State, query: &Query) -> Option<LookupKind> {
-    match &state.index {
-        Index::Sets(index) => index.missing_for(query),
-        Index::Vectors(_) | Index::Symbols(_) => None,
     }
 }
 

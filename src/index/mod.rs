@@ -111,7 +111,6 @@ impl Index {
     }
 
     /// `original` reads a stored vector, for the rare hit that memory cannot settle.
-    /// A set index must have the lookup that the query needs.
     pub fn search<E>(
         &self,
         probe: &Probe,

@@ -5,6 +5,8 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use memmap2::{MmapMut, MmapOptions};
 
+use crate::memory;
+
 /// Below this a slab stays on the heap, so that a small collection takes no huge page.
 const MAPPED_FROM_BYTES: usize = 1 << 20;
 const FIRST_MAPPING: usize = 128 << 20;
@@ -38,6 +40,7 @@ impl<T: Pod> Slab<T> {
         match &self.mapped {
             None if bytes < MAPPED_FROM_BYTES => self.heap.resize(start + count, T::zeroed()),
             Some(mapped) if bytes <= mapped.len() => {}
+            _ if memory::is_address_space_limited() => self.move_to_mapping(bytes + bytes / 2),
             // Moving stalls queries, so leave room enough to make it rare.
             _ => self.move_to_mapping((bytes * 8).max(FIRST_MAPPING)),
         }

@@ -123,15 +123,19 @@ pub struct Metric {
     pub bound: Bound,
     pub meaning: String,
     /// The value's 95% interval.
-    #[schema(value_type = Option<Vec<f64>>)]
+    #[schema(required, value_type = Option<Vec<f64>>)]
     pub interval: Option<[f64; 2]>,
     /// The trials behind the value.
+    #[schema(required)]
     pub n: Option<usize>,
     /// The result with no information.
+    #[schema(required)]
     pub baseline: Option<f64>,
     /// The result with no protection.
+    #[schema(required)]
     pub unprotected: Option<f64>,
     /// What the attacker knew.
+    #[schema(required)]
     pub attacker: Option<String>,
 }
 

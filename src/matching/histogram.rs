@@ -17,6 +17,7 @@ const SAMPLED_PAIRS: (usize, usize) = (25_000, 250_000);
 /// A record's scores rise and fall together, so a sample needs many records.
 const SAMPLED_RECORDS: usize = 500;
 
+/// The pairs whose scores lie in one range.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct HistogramBin {
     /// The lowest score in the bin.

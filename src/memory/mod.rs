@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
-pub use system::available;
+pub use system::{available, is_address_space_limited};
 
 /// The shares of the limit at which each kind of growth is refused. Requests give way to purges.
 const INDEXES: f64 = 0.66;
@@ -59,7 +59,12 @@ pub fn check(bytes: usize) -> Result<(), Shortage> {
         return Ok(());
     }
     let indexes: usize = HOLDINGS.lock().values().sum();
-    Err(if indexes + bytes > share(REQUESTS) { Shortage::TooLarge } else { Shortage::ForNow })
+    // A request holds about as much again from its earlier steps.
+    Err(if OVERHEAD_BYTES + indexes + 2 * bytes > share(REQUESTS) {
+        Shortage::TooLarge
+    } else {
+        Shortage::ForNow
+    })
 }
 
 /// Whether a start, a rebuild or a job may take another step.

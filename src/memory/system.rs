@@ -11,6 +11,8 @@ use rustix::process::{Resource, getrlimit};
 /// How long a reading of the resident size serves.
 const FRESH: Duration = Duration::from_millis(1);
 
+const ADDRESS_SPACE: [Resource; 2] = [Resource::As, Resource::Data];
+
 /// The least of the machine's memory, and the limits of the process and its control groups.
 pub fn available() -> Option<usize> {
     let machine = read_to_string("/proc/meminfo").ok().and_then(|text| {
@@ -18,11 +20,15 @@ pub fn available() -> Option<usize> {
         Some(kibibytes.parse::<usize>().ok()? * 1024)
     });
     // These count address space, of which thread stacks and the allocator take much.
-    let process =
-        [Resource::As, Resource::Data].map(|it| Some(getrlimit(it).current? as usize / 2));
+    let process = ADDRESS_SPACE.map(|it| Some(getrlimit(it).current? as usize / 2));
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
     let group = group_limit(&groups, Path::new("/sys/fs/cgroup"));
     [machine, group].into_iter().chain(process).flatten().min()
+}
+
+/// Whether memory that is mapped counts against a limit even if it is never touched.
+pub fn is_address_space_limited() -> bool {
+    ADDRESS_SPACE.iter().any(|&limit| getrlimit(limit).current.is_some())
 }
 
 /// A group is bound by its ancestors too, and in a container only the root of the tree is there.

@@ -11,6 +11,7 @@ mod scalar;
 mod settings;
 mod settings_check;
 mod settings_spec;
+mod well_formed;
 
 pub use filter::{Condition, Filter};
 pub use grant::{Grant, Scope};

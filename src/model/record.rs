@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use compact_str::CompactString;
-use serde_json::{Map, Value};
 
+use super::well_formed::WellFormed;
 use super::{Invalid, limits};
 
 macro_rules! debug_shows_nothing {
@@ -70,9 +70,9 @@ impl Payload {
             let detail = format!("a payload is at most {} bytes", limits::PAYLOAD_BYTES);
             return Err(Invalid::new("", detail));
         }
-        match serde_json::from_str::<Map<String, Value>>(json) {
-            Ok(_) => Ok(Self(json.into())),
-            Err(_) => Err(Invalid::new(
+        match serde_json::from_str::<WellFormed>(json) {
+            Ok(_) if json.trim_start().starts_with('{') => Ok(Self(json.into())),
+            _ => Err(Invalid::new(
                 "",
                 "a payload is a JSON object, under 128 levels deep, with finite numbers and valid \
                  Unicode",

@@ -127,6 +127,14 @@ impl Settings {
         }
     }
 
+    /// Whether an item is read back with its content.
+    pub fn keeps_content(&self) -> bool {
+        match &self.kind {
+            Kind::Vector { .. } => !self.mode().is_lossy() && !self.is_sketched_by_client(),
+            Kind::Set(set) => set.keep_content,
+        }
+    }
+
     pub fn scores_are_estimates(&self) -> bool {
         self.mode().is_lossy() || self.spec.keep == Some(Keep::Signature)
     }

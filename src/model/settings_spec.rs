@@ -261,3 +261,15 @@ impl SettingsSpec {
             epsilon, radius, delta, protect, mechanism, tolerance, width, theta, block);
     }
 }
+
+impl KindName {
+    /// It is also the name of the field that holds such content.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Vector => "vector",
+            Self::Set => "set",
+            Self::Text => "text",
+            Self::Fields => "fields",
+        }
+    }
+}

@@ -10,7 +10,7 @@ use super::{
 use crate::crypto::Key;
 use crate::kernel::minhash::SLOTS;
 use crate::model::{
-    Content, Id, Invalid, Keep, Payload, Record, SetSettings, Settings, ShingleUnit, Source,
+    Content, Id, Invalid, Keep, Payload, Record, SetSettings, Settings, ShingleUnit, Source, limits,
 };
 use crate::sketch::{Elements, Rotation};
 
@@ -65,6 +65,11 @@ impl Guard {
             Pipeline::Vectors(_) => 0,
             Pipeline::Sets { lossy, .. } => lossy.map_or(SLOTS, |it| it.bins() * size_of::<u16>()),
         }
+    }
+
+    /// A good size for the batches of a bulk load, within the limit on their sketches.
+    pub fn items_a_write(&self) -> usize {
+        (limits::SKETCH_BYTES_PER_WRITE / 8 / self.sketch_bytes().max(1)).min(2000)
     }
 
     /// Whether vectors are stored under a secret rotation.

@@ -104,7 +104,7 @@ async fn next_piece(body: &mut axum::body::Body) -> Result<Option<Bytes>, Proble
             Ok(io::ErrorKind::TimedOut) => {
                 Problem::new(StatusCode::REQUEST_TIMEOUT, "too_slow", "the body came too slowly")
             }
-            _ => Problem::new(StatusCode::BAD_REQUEST, "bad_body", "the body was cut short"),
+            _ => cut_short(),
         }
     })?;
     Ok(piece.map(|frame| frame.into_data().unwrap_or_default()))
@@ -140,10 +140,18 @@ impl<S: Sync> FromRequest<S> for Body {
             bytes.reserve(expected - bytes.len());
             bytes.extend_from_slice(&piece);
         }
-        let elements = memchr::memchr_iter(b',', &bytes).count();
-        let _room = memory::reserve(2 * bytes.len() + BYTES_AN_ELEMENT * elements)?;
+        let _room = room_to_parse(&bytes)?;
         Ok(Self(Bytes::from_owner(Reserved { bytes, _room })))
     }
+}
+
+pub fn room_to_parse(json: &[u8]) -> Result<Reservation, Problem> {
+    let elements = memchr::memchr_iter(b',', json).count();
+    Ok(memory::reserve(2 * json.len() + BYTES_AN_ELEMENT * elements)?)
+}
+
+pub fn cut_short() -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, "bad_body", "the body was cut short")
 }
 
 fn too_large() -> Problem {

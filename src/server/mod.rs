@@ -5,6 +5,7 @@ mod audit_log;
 mod body;
 mod caller;
 mod connections;
+mod console;
 mod extract;
 mod gate;
 mod metrics;

@@ -26,14 +26,16 @@ pub fn need(method: &Method, route: &str) -> Need {
             ("GET", "") => &[Query, Read, Write],
             ("GET", "/items/{id}" | "/leakage") => &[Read],
             ("POST", "/get" | "/scroll" | "/explain" | "/dedup" | "/link" | "/cluster") => &[Read],
-            ("POST", "/items" | "/delete" | "/purge") => &[Write],
+            ("POST", "/items" | "/import" | "/delete" | "/purge") => &[Write],
             ("DELETE", "/items/{id}") | ("PUT", "/items/{id}/payload") => &[Write],
             ("PUT" | "DELETE", "") | ("GET" | "PUT", "/snapshot") => &[Admin],
             _ => return Need::Everything,
         },
         None => match (method, route) {
             (_, "/healthz" | "/readyz" | "/openapi.json" | "/docs") => return Need::Nothing,
-            (_, page) if page.starts_with("/docs/") => return Need::Nothing,
+            (_, page) if page.starts_with("/docs/") || super::console::has(page) => {
+                return Need::Nothing;
+            }
             ("GET", "/v1/info") => return Need::AnyKey,
             ("GET", "/metrics") => &[Metrics],
             ("GET", "/v1/collections") => &[Query, Read, Write],

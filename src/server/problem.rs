@@ -46,6 +46,22 @@ impl Problem {
         Self { field: Some(field.into()), ..self }
     }
 
+    pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
+        Self { detail: reword(self.detail), ..self }
+    }
+
+    pub fn at_line(self, number: usize) -> Self {
+        self.reworded(|detail| format!("line {number}: {detail}"))
+    }
+
+    /// The place in a batch of the item at fault, and the problem as it is of that item alone.
+    pub fn out_of_batch(self) -> (Option<usize>, Self) {
+        let field = self.field.clone().unwrap_or_default();
+        let Some((entry, within)) = field.split_once("].") else { return (None, self) };
+        let at = entry.strip_prefix("items[").and_then(|at| at.parse().ok());
+        (at, self.reworded(|detail| detail.replacen(&field, within, 1)).about(within))
+    }
+
     pub fn after(self, wait: Duration) -> Self {
         Self { retry_after: wait.as_secs() + 1, ..self }
     }

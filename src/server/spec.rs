@@ -1,6 +1,7 @@
 //! The parts of the OpenAPI spec that no single handler owns.
 
 use axum::http::Method;
+use serde_json::{Value, json};
 use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
@@ -67,5 +68,50 @@ pub fn complete(spec: &mut openapi::OpenApi) {
                 operation.security = Some(vec![key, SecurityRequirement::default()]);
             }
         }
+    }
+}
+
+/// The spec as it is served. SDK generators make a class of each unnamed object and a union of each
+/// nullable type, so shared objects get names here, and `Option` stands for absence alone.
+pub fn for_generators(spec: &openapi::OpenApi) -> Value {
+    let reference = |name: &str| json!({"$ref": format!("#/components/schemas/{name}")});
+    let mut spec = serde_json::to_value(spec).expect("the spec is JSON");
+    let schemas = &mut spec["components"]["schemas"];
+    for schema in schemas.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+        let required = schema["required"].as_array().cloned().unwrap_or_default();
+        let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+        for (name, property) in properties.into_iter().flatten() {
+            // `epsilon_any_two` is absent in some modes, and null where there is no bound.
+            if !required.contains(&json!(name)) && name != "epsilon_any_two" {
+                drop_null(property);
+            }
+            match (name.as_str(), property["type"].as_str()) {
+                ("payload", Some("object")) => *property = reference("Payload"),
+                ("fields", Some("object")) => *property = reference("Fields"),
+                _ => {}
+            }
+        }
+    }
+    schemas["Payload"] = json!({"type": "object", "additionalProperties": true,
+        "description": "Any object of up to 1 MiB, to filter on and read back."});
+    schemas["Fields"] = json!({"type": "object", "additionalProperties": {"type": "string"},
+        "description": "A record's values by field name. Any may be left out."});
+    let results = ["Audit", "Tuning", "DedupResult", "LinkResult", "ClusterResult"].map(reference);
+    let result = &mut schemas["Job"]["properties"]["result"];
+    *result = json!({"description": result["description"], "oneOf": results});
+    let set_payload = &mut spec["paths"]["/v1/collections/{collection}/items/{id}/payload"]["put"];
+    set_payload["requestBody"]["content"]["application/json"]["schema"] = reference("Payload");
+    spec
+}
+
+fn drop_null(property: &mut Value) {
+    let only_other = |key: &str, null: Value| match property[key].as_array()?.as_slice() {
+        [other, last] if *last == null => Some(other.clone()),
+        _ => None,
+    };
+    match (only_other("type", json!("null")), only_other("oneOf", json!({"type": "null"}))) {
+        (Some(kind), _) => property["type"] = kind,
+        (_, Some(reference)) => *property = reference,
+        _ => {}
     }
 }

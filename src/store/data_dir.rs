@@ -68,7 +68,7 @@ impl DataDir {
 
     /// An empty collection, which a start clears away unless it is [published](Store::publish).
     pub fn create(&self, id: CollectionId, name: &str, manifest: &[u8]) -> Result<Arc<dyn Store>> {
-        files::check_free(&self.collections, 0)?;
+        files::check_free(&self.collections, files::SPARE_BYTES)?;
         let folder = CollectionFolder(self.collections.join(hex::encode(id.0)));
         let staged = CollectionFolder(folder.0.with_extension("new"));
         staged.create_generation(1, manifest)?;
@@ -119,7 +119,7 @@ impl CollectionFolder {
 
     /// Lends `work` a copy of a collection that is not open, and then overwrites the copy.
     pub fn with_copy<T>(&self, work: impl FnOnce(&Self) -> T) -> Result<T> {
-        files::check_free(&self.0, files::bytes_under(&self.0)?)?;
+        files::check_free(&self.0, files::bytes_under(&self.0)? + files::SPARE_BYTES)?;
         let copy = Self(self.0.with_extension("new"));
         if copy.0.exists() {
             files::shred(&copy.0)?;

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Kept free beyond any need that is known, since sled does not open on a full disk.
-const SPARE_BYTES: u64 = 32 << 20;
+pub const SPARE_BYTES: u64 = 32 << 20;
 
 /// Makes a file's contents, or a folder's list of names, durable.
 pub fn sync(path: &Path) -> io::Result<()> {
@@ -57,10 +57,10 @@ pub fn bytes_under(folder: &Path) -> io::Result<u64> {
     Ok(files_under(folder)?.iter().map(|(metadata, _)| metadata.blocks() * 512).sum())
 }
 
-/// Fails as a full disk does, unless the disk of `path` has room to spare beyond `bytes`.
+/// Fails as a full disk does, unless the disk of `path` has room for `bytes`.
 pub fn check_free(path: &Path, bytes: u64) -> io::Result<()> {
     let disk = rustix::fs::statvfs(path)?;
-    let has_room = disk.f_bavail * disk.f_frsize >= bytes + SPARE_BYTES;
+    let has_room = disk.f_bavail * disk.f_frsize >= bytes;
     if has_room { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
 }
 

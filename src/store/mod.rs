@@ -26,7 +26,7 @@ pub type RowNumber = u64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("the disk is too full to take this write; free some space, or delete items")]
+    #[error("the disk is too full; free some space on it")]
     Full,
     #[error("{0}")]
     Io(io::Error),

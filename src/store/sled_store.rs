@@ -71,7 +71,7 @@ impl SledStore {
     }
 
     fn check_free(&self, bytes: u64) -> Result<()> {
-        Ok(files::check_free(self.folder.path(), bytes)?)
+        Ok(files::check_free(self.folder.path(), bytes + files::SPARE_BYTES)?)
     }
 }
 
@@ -81,6 +81,11 @@ impl Store for SledStore {
     }
 
     fn commit(&self, span: Range<RowNumber>, rows: &[(RowNumber, Sealed)]) -> Result<()> {
+        // Once sled has met a full disk it refuses reads too, so even a delete stops short of that.
+        let bytes: usize = rows.iter().map(|(_, sealed)| sealed.bytes().len()).sum();
+        self.with_log(|_| {
+            Ok(files::check_free(self.folder.path(), 6 * bytes as u64 + (2 << 20))?)
+        })?;
         self.write(|log, mut marker| {
             if span.start != marker.extent.head {
                 return Err(StoreError::Behind);

@@ -22,7 +22,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("get_item get_items scroll_items explain get_leakage", "read"),
     ("start_dedup start_link start_clustering start_audit start_tuning", "read"),
     ("list_jobs get_job get_job_rows cancel_job", "read"),
-    ("upsert_items delete_item delete_items set_payload purge_collection", "write"),
+    ("upsert_items import_items delete_item delete_items set_payload purge_collection", "write"),
     ("create_collection drop_collection get_snapshot restore_snapshot", ""),
     ("open_comparison answer_comparison", "compare"),
     ("create_key list_keys revoke_key open_key_session decrypt_answers", "all"),

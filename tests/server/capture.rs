@@ -93,7 +93,7 @@ fn a_client_sketched_session_sends_no_content_and_no_secret() {
             };
             let with_secret = " --secret-file secret";
             run("import", "", &run("sketch", with_secret, &records).lines()).lines();
-            assert_eq!(run("query", with_secret, &records).lines().len(), 4);
+            assert_eq!(run("query", " --json --secret-file secret", &records).lines().len(), 4);
             // Mistakes must not send a record either.
             run("import", "", &records).fails_with("not sent");
             run("query", "", &records).fails_with("not sent");

@@ -47,13 +47,13 @@ fn check_life(kind: &str, mode: &str) {
     }
 
     let queries = Vec::from_iter((0..5).map(|it| merged(content(kind, it), json!({"id": it}))));
-    let answers = server.run("query c - --secret-file secret -k 2", &queries).lines();
+    let answers = server.run("query c - --json --secret-file secret -k 2", &queries).lines();
     assert_eq!(answers.len(), 5);
     for (number, answer) in answers.iter().enumerate() {
         assert_eq!((ids(answer)[0], &answer["id"]), (&*number.to_string(), &json!(number)));
         assert!(scores(answer)[0] > if is_lossy(mode) { 0.5 } else { 0.999 }, "{answer}");
     }
-    server.run("query c - --secret-file other", &queries).fails_with("409");
+    server.run("query c - --json --secret-file other", &queries).fails_with("409");
 
     let refuses_foreign = || {
         write(&foreign).problem(409, "fingerprint_mismatch");
@@ -104,7 +104,8 @@ fn every_other_sketch_setting_works_too() {
             .insert(server.run(&format!("sketch c{at} - --secret-file secret"), &items).lines());
         collection.wait_until_trained();
         let queries = Vec::from_iter((0..5).map(|it| content(kind, it)));
-        let answers = server.run(&format!("query c{at} - --secret-file secret"), &queries).lines();
+        let answers =
+            server.run(&format!("query c{at} - --json --secret-file secret"), &queries).lines();
         assert!(answers.iter().map(|it| ids(it)[0]).eq(["0", "1", "2", "3", "4"]), "{at}");
     }
 }
@@ -130,8 +131,8 @@ fn settings_from_a_file_need_no_server_and_must_be_the_collections() {
     collection.post("/query", query).problem(409, "fingerprint_mismatch");
     collection.insert(sketch(&agreed, "").lines());
     server.restart();
-    let answers =
-        server.run("query c - --secret-file secret --settings settings", &[content("set", 1)]);
+    let answers = server
+        .run("query c - --json --secret-file secret --settings settings", &[content("set", 1)]);
     assert_eq!(ids(&answers.lines()[0])[0], "1");
 }
 

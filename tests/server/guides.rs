@@ -1,4 +1,4 @@
-//! Runs the shell blocks of the guides as they are written.
+//! Runs the shell blocks of the README and the guides as they are written.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Server, files_under, in_repository};
 
-fn shell_blocks(guide: &str) -> Vec<String> {
-    let text = fs::read_to_string(in_repository(&format!("docs/guides/{guide}.md"))).unwrap();
+fn shell_blocks(page: &str) -> Vec<String> {
+    let text = fs::read_to_string(in_repository(page)).unwrap();
     text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
 }
 
-/// Runs a script in the server's folder, and returns its standard error.
+/// Runs a script in the server's folder, and returns its standard error and then its output.
 fn shell(server: &Server, script: &str) -> String {
     let binaries = Path::new(env!("CARGO_BIN_EXE_nearveil")).parent().unwrap();
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
@@ -23,14 +23,14 @@ fn shell(server: &Server, script: &str) -> String {
     command.args(["-euc", script]).current_dir(server.setup.path("")).env_clear();
     command.env("PATH", path).env("HOME", server.setup.path("home"));
     let output = command.env("NEARVEIL_URL", server.url()).output().unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
+    let said = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
     assert!(output.status.success(), "{said}");
     said
 }
 
 #[test]
 fn linking_finds_the_people_in_common_and_shows_the_linker_no_name() {
-    let (server, mut blocks) = (Server::new(), shell_blocks("linking"));
+    let (server, mut blocks) = (Server::new(), shell_blocks("docs/guides/linking.md"));
     let clean_up = blocks.pop().unwrap();
     let said = shell(&server, &blocks.concat());
     assert!(said.contains("stay on this machine: ward") && said.contains("these and better"));
@@ -80,4 +80,30 @@ fn linking_finds_the_people_in_common_and_shows_the_linker_no_name() {
     );
     server.run("import open clinic.csv", &[]).text();
     assert!(server_has_name());
+}
+
+#[test]
+fn the_readmes_first_search_prints_what_it_shows() {
+    let (server, blocks) = (Server::new(), shell_blocks("README.md"));
+    // The first block is `demo`, which has a test of its own, and the command that runs this one.
+    assert!(blocks[0].starts_with("cargo run --release -- demo"));
+    let said = shell(&server, &blocks[1..].concat());
+    let readme = fs::read_to_string(in_repository("README.md")).unwrap();
+    let shown = Vec::from_iter(
+        readme.split("```\n```").skip(1).map(|rest| rest.split_once('\n').unwrap().1),
+    );
+    assert!(!shown.is_empty());
+    for output in shown.iter().map(|rest| rest.split_once("\n```").unwrap().0) {
+        assert!(said.contains(output), "no {output} in {said}");
+    }
+}
+
+#[test]
+fn the_other_pages_commands_run() {
+    for (page, expected) in
+        [("guides/deduplicating", "dropped: "), ("comparison", r#"{"id":"students""#)]
+    {
+        let said = shell(&Server::new(), &shell_blocks(&format!("docs/{page}.md")).concat());
+        assert!(said.contains(expected), "{said}");
+    }
 }

@@ -19,6 +19,7 @@ mod dedup;
 mod dedup_command;
 mod errors;
 mod explain;
+mod files;
 mod filters;
 mod fixture;
 mod guides;

@@ -132,3 +132,23 @@ fn full_indexes_refuse_inserts_until_items_are_deleted_and_purged() {
     patiently(|| collection.post("/purge", "")).ok();
     insert(batches).ok();
 }
+
+#[test]
+fn without_memory_for_a_lookup_a_query_scans() {
+    let server = Setup::new().flag("--memory-limit", "200MiB").start();
+    let collection =
+        server.create("c", merged(settings("text", "none"), json!({"keep_text": false})));
+    let words =
+        |range: std::ops::Range<u32>| Vec::from_iter(range.map(|it| it.to_string())).join(" ");
+    for batch in 0..30 {
+        let item = |n: u32| json!({"id": n, "text": words(n * 1000..(n + 1) * 1000)});
+        let body = json!({"items": Value::from_iter((100 * batch..100 * (batch + 1)).map(item))});
+        patiently(|| collection.post("/items", &body)).ok();
+    }
+    let before = collection.metric("index_memory_bytes");
+    let quoted = collection.query(json!({"text": words(7100..7200), "measure": "containment"}));
+    assert_eq!(quoted["hits"], json!([{"id": "7", "score": 1.0}]));
+    let straddling = collection.query(json!({"text": words(7900..8300)}));
+    assert_eq!(crate::support::ids(&straddling), ["8", "7"]);
+    assert_eq!(collection.metric("index_memory_bytes"), before);
+}

@@ -72,7 +72,6 @@ fn a_file_that_could_be_misread_is_refused_by_line_and_cause() {
     run(&server, "import c", utf16).fails_with("line 1: is not UTF-8");
     run(&server, "import c --id-column key", CLEAN).fails_with("no column is named key");
     run(&server, "import c --format jsonl", CLEAN).fails_with("pass --format csv");
-    server.run("import c - --id-prefix a", &stored()).fails_with("are for tables");
     assert_eq!(collection.count(), 0);
 
     server.create("notes", settings("text", "none"));
@@ -86,7 +85,7 @@ fn ids_come_from_a_column_or_are_row_numbers_that_replace_nothing() {
     let collection = server.create("c", settings("text", "none"));
     let table = "Key,Text\nk,one\n\nl,\"two \"\"2\"\"\nlines\"\n";
     run(&server, "import c", table).saying("row numbers").text();
-    run(&server, "import c", table).fails_with("--id-prefix");
+    run(&server, "import c", table.replace("one", "uno")).fails_with("--id-prefix");
     run(&server, "import c --id-prefix b-", table).text();
     run(&server, "import c --id-column key", table).text();
     let items = collection.scroll(json!({}));
@@ -130,7 +129,7 @@ fn sets_and_vectors_are_json_arrays() {
     for (kind, more) in [("set", json!({})), ("vector", json!({"dim": 2}))] {
         let collection = server.create(kind, merged(settings(kind, "none"), more));
         let import = |cell| run(&server, &format!("import {kind}"), format!("id;{kind}\na;{cell}"));
-        import("1 2").fails_with(&format!("line 2: {kind}: must be a JSON array"));
+        import("1,5 2,5").fails_with(&format!("line 2: {kind}: must be"));
         import("[1, 2]").text();
         assert_eq!(
             collection.query(json!({kind: [1, 2], "threshold": 0.99}))["hits"][0]["id"],
@@ -159,7 +158,7 @@ fn other_columns_stay_here_unless_they_may_be_a_payload() {
     assert_eq!(sketches, from_json(""));
     assert_eq!(with_secret("sketch --with-payloads").lines(), from_json(" --with-payloads"));
     collection.insert(sketches);
-    let answers = with_secret("query").saying("stay on this machine: ward").lines();
+    let answers = with_secret("query --json").saying("stay on this machine: ward").lines();
     let found = answers.iter().map(|answer| (answer["id"].as_str().unwrap(), ids(answer)[0]));
     assert!(found.eq([("007", "007"), ("8", "8")]));
     run(&server, "sketch c --secret-file secret", "name,street\na,b").fails_with("--id-prefix");

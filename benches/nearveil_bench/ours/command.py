@@ -12,7 +12,7 @@ import orjson
 
 from ..cargo import executable
 from ..common import BenchError
-from ..cores import CLIENT, MEASURED, on_cores, pinned
+from ..cores import CLIENT, MEASURED, Cores, on_cores, pinned
 from .index import environment
 
 
@@ -22,8 +22,8 @@ class Cost:
     peak_bytes: int
 
 
-def run(*arguments: object, output: Path = Path(os.devnull)) -> Cost:
-    command, peak = on_cores(MEASURED, [executable("bin", "nearveil"), *arguments]), 0
+def run(*arguments: object, output: Path = Path(os.devnull), cores: Cores = MEASURED) -> Cost:
+    command, peak = on_cores(cores, [executable("bin", "nearveil"), *arguments]), 0
     with pinned(CLIENT), output.open("wb") as out, tempfile.TemporaryFile() as log:
         start = time.perf_counter()
         with subprocess.Popen(command, env=environment(), stdout=out, stderr=log) as process:
@@ -31,7 +31,7 @@ def run(*arguments: object, output: Path = Path(os.devnull)) -> Cost:
             while process.poll() is None:
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-                time.sleep(0.001)
+                time.sleep(0.001 if cores == MEASURED else 0.01)
         seconds = time.perf_counter() - start
         if process.returncode:
             log.seek(0)

@@ -8,6 +8,7 @@ from . import (
     clustering,
     comparison,
     dedup,
+    importing,
     linkage,
     machine,
     mechanisms,
@@ -50,6 +51,7 @@ SPEED: dict[str, Section] = {
     "link": linkage.febrl,
     "cluster": clustering.clustering,
     "comparison": comparison.speed,
+    "import": importing.importing,
     "cores": machine.cores,
     "avx2": machine.avx2,
 }

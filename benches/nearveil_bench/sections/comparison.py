@@ -38,7 +38,9 @@ class Parties:
     anonymizer: Anonymizer
     cores: Cores
 
-    def compare(self, own: Set, others: list[Set], universe: Set | None) -> tuple[list[Json], float]:
+    def compare(
+        self, own: Set, others: list[Set], universe: Set | None
+    ) -> tuple[list[Json], float]:
         """Russell-Rao if there is a universe. The seconds are the command's, start to end."""
         items = [{"id": at, "set": list(other)} for at, other in enumerate(others)]
         self.supporter.call("POST", f"{PATH}/items", {"items": items})
@@ -128,4 +130,6 @@ def speed() -> Findings:
     yield Row(f"Jaccard over {BINS} bins", rate, rival, at_least=10)
     with _parties(ALL) as parties:
         on_all = Figure(best(parties, universe), "s", f"{len(ALL)} cores")
-    yield Row(f"Russell-Rao over {len(universe):,}", on_all, Figure(on_one, "s", "one core"), at_most=0.7)
+    yield Row(
+        f"Russell-Rao over {len(universe):,}", on_all, Figure(on_one, "s", "one core"), at_most=0.7
+    )

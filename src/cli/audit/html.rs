@@ -1,7 +1,8 @@
 //! A report as one HTML page, with its plots in SVG. It loads nothing and runs no script.
 
-use super::tables::{self, Table};
+use super::tables;
 use crate::audit::{Audit, CurvePoint, Tuning};
+use crate::cli::display::Table;
 use crate::leakage::Metric;
 use crate::model::Settings;
 

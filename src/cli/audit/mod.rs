@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use rand::RngExt;
 use serde_json::{Value, json};
 
+use super::display::progress_bar;
 use super::lines::{self, Line};
+use super::settings::{Draft, SettingsFlags};
 use super::{Failure, Outcome};
 use crate::api::{self, SampleItem};
 use crate::audit::{self, Goal, Part, Sample};
@@ -18,21 +20,6 @@ use crate::model::{Content, Invalid, Settings, SettingsSpec, limits};
 pub struct Arguments {
     /// Records as JSON lines, each with an optional `label`. Of over 10,000, that many are drawn
     file: PathBuf,
-    /// A collection's settings as JSON [default: from the first line, and the flags below]
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["mode", "epsilon", "radius", "metric"])]
-    settings: Option<PathBuf>,
-    /// [default: noise, given an epsilon or a goal, and otherwise encrypted]
-    #[arg(long, value_parser = ["none", "encrypted", "randomized", "noise"])]
-    mode: Option<String>,
-    /// Noise: the privacy loss of one record
-    #[arg(long)]
-    epsilon: Option<f64>,
-    /// Noise, vectors: the distance within which two vectors should be hard to tell apart
-    #[arg(long)]
-    radius: Option<f64>,
-    /// Vectors [default: cosine]
-    #[arg(long, value_parser = ["cosine", "l2", "dot"])]
-    metric: Option<String>,
     /// Find the least epsilon with this recall@10, and audit that
     #[arg(long, value_name = "SHARE", conflicts_with = "max_mutual_information")]
     min_recall: Option<f64>,
@@ -48,6 +35,9 @@ pub struct Arguments {
     /// Also write a report with plots, as one HTML file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// The mode is by default noise, given an epsilon or a goal, and otherwise encrypted
+    #[command(flatten)]
+    settings: SettingsFlags,
 }
 
 struct Progress(&'static str);
@@ -67,14 +57,7 @@ impl Pace for Progress {
 pub fn run(arguments: &Arguments) -> Outcome {
     let lines = draw(arguments)?;
     let is_tuning = arguments.min_recall.or(arguments.max_mutual_information).is_some();
-    let spec = match &arguments.settings {
-        Some(path) => {
-            let read =
-                || -> Result<SettingsSpec, Failure> { Ok(api::parse(&std::fs::read(path)?)?) };
-            read().map_err(|error| format!("{}: {error}", path.display()))?
-        }
-        None => inferred(arguments, &lines, is_tuning)?,
-    };
+    let spec = inferred(arguments, &lines, is_tuning)?;
     let mut settings = if is_tuning { api::tunable(spec)? } else { spec.try_into()? };
     let mut tuning = None;
     if is_tuning {
@@ -110,17 +93,15 @@ pub fn run(arguments: &Arguments) -> Outcome {
 /// A uniform sample of the file's lines.
 fn draw(arguments: &Arguments) -> Result<Vec<Line>, Failure> {
     let (mut drawn, mut seen, random) = (Vec::new(), 0, &mut rand::rng());
-    lines::in_batches(&arguments.file, 1000, |batch| {
-        for line in batch {
-            seen += 1;
-            if drawn.len() < limits::BATCH {
-                drawn.push(line.clone());
-            } else if let Some(place) = drawn.get_mut(random.random_range(0..seen)) {
-                *place = line.clone();
-            }
+    for line in lines::read(lines::open(&arguments.file, &progress_bar("reading", 0))?) {
+        let line = line?;
+        seen += 1;
+        if drawn.len() < limits::BATCH {
+            drawn.push(line);
+        } else if let Some(place) = drawn.get_mut(random.random_range(0..seen)) {
+            *place = line;
         }
-        Ok(())
-    })?;
+    }
     if seen > drawn.len() {
         eprintln!("drew {} of {seen} records at random", drawn.len());
     }
@@ -149,9 +130,10 @@ fn inferred(
     is_tuning: bool,
 ) -> Result<SettingsSpec, Failure> {
     let first = item(lines.first().ok_or("the file has no records")?)?.0;
-    let usual = if is_tuning || arguments.epsilon.is_some() { "noise" } else { "encrypted" };
-    let privacy = json!({"mode": arguments.mode.as_deref().unwrap_or(usual), "epsilon": arguments.epsilon, "radius": arguments.radius});
-    let mut spec = json!({"kind": first.field(), "metric": arguments.metric, "privacy": privacy});
+    let mut draft = arguments.settings.draft()?.unwrap_or(Draft(json!({})));
+    let is_noisy = is_tuning || !draft.0["privacy"]["epsilon"].is_null();
+    let mode = if is_noisy { "noise" } else { "encrypted" };
+    let mut spec = json!({"kind": first.field(), "privacy": {"mode": mode}});
     match first {
         Content::Vector(values) => spec["dim"] = values.len().into(),
         Content::Fields(_) => {
@@ -165,5 +147,6 @@ fn inferred(
         }
         _ => {}
     }
-    Ok(serde_json::from_value(spec)?)
+    draft.fill(spec);
+    draft.spec()
 }

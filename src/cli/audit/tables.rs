@@ -1,11 +1,9 @@
 //! A report's figures as tables, for the terminal and for the page.
 
 use crate::audit::{Audit, CurvePoint, Tuning};
+use crate::cli::display::{Table, aligned, table};
 use crate::leakage::{Bound, Metric};
 use crate::model::Settings;
-
-/// The first row is the heading.
-pub type Table = Vec<Vec<String>>;
 
 pub fn number(value: f64) -> String {
     let decimals = if value.abs() >= 100.0 { 0 } else { 3 };
@@ -14,10 +12,6 @@ pub fn number(value: f64) -> String {
 
 fn optional(value: Option<f64>) -> String {
     value.map_or("-".into(), number)
-}
-
-fn table(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table {
-    [heading.iter().map(|&it| it.into()).collect()].into_iter().chain(rows).collect()
 }
 
 pub fn curve(tuning: &Tuning) -> Table {
@@ -69,16 +63,6 @@ pub fn introduction(audit: &Audit) -> String {
          a better one may do more.",
         audit.members
     )
-}
-
-fn aligned(table: &Table) -> String {
-    let width = |column: usize| table.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().enumerate().map(|(at, cell)| format!("{cell:width$}  ", width = width(at)));
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    table.iter().map(line).collect()
 }
 
 pub fn text(settings: &Settings, tuning: Option<&Tuning>, audit: Option<&Audit>) -> String {

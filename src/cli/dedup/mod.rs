@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use self::input::{Input, Place};
@@ -16,6 +16,7 @@ use self::layout::Layout;
 use self::sketcher::Sketcher;
 use super::{Failure, Outcome};
 use crate::api::KeepRule;
+use crate::cli::display::progress_bar;
 use crate::matching::{self, Corpus, Dropped, Duplicates, Grouping, Preference, Ranking, Rule};
 use crate::model::{Pace, Payload};
 
@@ -145,7 +146,7 @@ fn compare(
         .or(Err("--keep largest counts elements, which vectors do not have"))?;
     let (mut corpus, mut ranking) =
         (Corpus::new(settings, &sketcher.guard), Ranking::new(preference));
-    let (reading, mut places) = (Progress::new("reading  ", input.length), Vec::new());
+    let (reading, mut places) = (Progress(progress_bar("reading  ", input.length)), Vec::new());
     input.in_batches(|lines| {
         let sketches: Vec<_> = lines.par_iter().map(|(_, line)| sketcher.sketch(line)).collect();
         reading.0.set_position(lines[0].0.bytes.start);
@@ -166,7 +167,8 @@ fn compare(
     ranking.sort(&corpus, &mut order).or(Err(unranked))?;
     let grouping = if arguments.connected { Grouping::Connected } else { Grouping::Kept };
     let rule = Rule { threshold: arguments.threshold, grouping };
-    let duplicates = matching::dedup(corpus, &order, rule, &Progress::new("comparing", 1000))?;
+    let duplicates =
+        matching::dedup(corpus, &order, rule, &Progress(progress_bar("comparing", 1000)))?;
     Ok((places, duplicates))
 }
 
@@ -187,16 +189,7 @@ fn write_report(
     out.flush()
 }
 
-/// A bar on standard error, if that is a terminal. It is cleared when dropped.
 struct Progress(ProgressBar);
-
-impl Progress {
-    fn new(stage: &'static str, steps: u64) -> Self {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%, {eta} left");
-        let bar = ProgressBar::new(steps).with_style(style.expect("the template is valid"));
-        Self(bar.with_message(stage).with_finish(ProgressFinish::AndClear))
-    }
-}
 
 impl Pace for Progress {
     fn should_stop(&self) -> bool {

@@ -1,20 +1,21 @@
-//! Matches a table's columns to a collection, and makes an item of each row.
+//! Finds the id, the content and the payload among a file's columns, by their names.
 
-use std::collections::BTreeSet;
-
-use serde_json::{Map, Value, json};
-
-use super::{OtherColumns, Row};
+use super::{Header, Input};
 use crate::cli::Failure;
-use crate::cli::lines::{Line, at_line};
-use crate::model::{KindName, Settings};
+use crate::model::{KindName, SettingsSpec};
+
+/// The fields of an item that hold content in a form of their own.
+const ENCODED_CONTENT: [&str; 3] = ["vector_b64", "sketch", "fields"];
 
 /// The columns to look for.
 pub struct Wanted<'a> {
-    kind: KindName,
+    pub kind: KindName,
+    /// Empty if the vectors are in another file.
     content: Vec<&'a str>,
+    is_content_named: bool,
     id: Option<&'a str>,
     is_id_required: bool,
+    numbers: &'a [String],
 }
 
 /// `Given Name`, `givenName` and `given_name` are one name.
@@ -22,134 +23,157 @@ fn folded(name: &str) -> String {
     caseless::default_case_fold_str(name).replace([' ', '\u{a0}', '\r', '\n', '_', '-', '.'], "")
 }
 
-/// The columns with exactly this name, or if there are none, with another spelling of it.
-fn places(header: &Row, name: &str) -> Vec<usize> {
+/// The columns with exactly this name, or if there are none, with another spelling of it. A star
+/// at its end stands for a number.
+fn places(names: &[String], name: &str) -> Vec<usize> {
     let those = |is_it: &dyn Fn(&str) -> bool| {
-        Vec::from_iter((0..header.cells.len()).filter(|&at| is_it(&header.cells[at])))
+        Vec::from_iter((0..names.len()).filter(|&at| is_it(&names[at])))
     };
-    let (exact, name) = (those(&|cell| cell == name), folded(name));
-    if exact.is_empty() && !name.is_empty() { those(&|cell| folded(cell) == name) } else { exact }
+    if let Some(start) = name.strip_suffix('*').map(folded) {
+        return those(&|it| {
+            folded(it).strip_prefix(&start).is_some_and(|rest| rest.parse::<u32>().is_ok())
+        });
+    }
+    let (exact, name) = (those(&|it| it == name), folded(name));
+    if exact.is_empty() && !name.is_empty() { those(&|it| folded(it) == name) } else { exact }
+}
+
+pub enum ContentAt {
+    /// One column, to be taken as the item's field of this name.
+    Column(&'static str, usize),
+    /// A coordinate in each.
+    Coordinates(Vec<usize>),
+    Fields(Vec<(String, usize)>),
+    OtherFile,
+}
+
+/// Where the parts of an item are in a row.
+pub struct Layout {
+    pub names: Vec<String>,
+    pub id: Option<usize>,
+    pub content: ContentAt,
+    /// A column that holds a whole payload, as `export` writes it.
+    pub payload: Option<usize>,
+    /// The other columns, and whether each is to be a number.
+    pub others: Vec<(usize, bool)>,
+}
+
+impl Layout {
+    pub fn name(&self, at: usize) -> String {
+        if self.names[at].is_empty() {
+            format!("column_{}", at + 1)
+        } else {
+            self.names[at].clone()
+        }
+    }
 }
 
 impl<'a> Wanted<'a> {
-    pub fn new(settings: &'a Settings, id_column: Option<&'a str>) -> Self {
-        let kind = settings.spec().kind;
-        let content: Vec<&str> = match kind {
-            KindName::Vector => vec!["vector"],
-            KindName::Set => vec!["set"],
-            KindName::Text => vec!["text"],
-            KindName::Fields => settings.spec().fields.iter().flatten().map(|it| &**it).collect(),
+    pub fn new(settings: &'a SettingsSpec, input: &'a Input) -> Result<Self, &'static str> {
+        let (kind, named) = (settings.kind, input.content_column.as_deref());
+        let content: Vec<&str> = match (kind, named, &input.vectors) {
+            (KindName::Vector, _, Some(_)) => Vec::new(),
+            (_, _, Some(_)) => return Err("--vectors is for a collection of vectors"),
+            (KindName::Fields, Some(_), _) => {
+                return Err("fields are found by their own names; leave --content-column out");
+            }
+            (KindName::Fields, ..) => settings.fields.iter().flatten().map(|it| &**it).collect(),
+            _ => vec![named.unwrap_or(kind.name())],
         };
         // Ids are not sketched, so content must not become one unasked.
         let usual_id = content.iter().all(|name| folded(name) != "id").then_some("id");
-        Self { kind, content, id: id_column.or(usual_id), is_id_required: id_column.is_some() }
+        Ok(Self {
+            kind,
+            is_id_required: input.id_column.is_some() || content.is_empty(),
+            id: input.id_column.as_deref().or(usual_id),
+            is_content_named: named.is_some() || content.is_empty(),
+            content,
+            numbers: &input.number_columns,
+        })
     }
 
-    /// The names that a header needs and this row lacks.
-    pub fn missing_from(&self, row: &Row) -> Vec<&'a str> {
-        let required = self.content.iter().copied().chain(self.id.filter(|_| self.is_id_required));
-        required.filter(|name| places(row, name).is_empty()).collect()
+    fn encoded_content(&self, names: &[String]) -> Option<(&'static str, usize)> {
+        let is_declared = |name: &str| self.content.iter().any(|it| folded(it) == folded(name));
+        let usable =
+            ENCODED_CONTENT.into_iter().filter(|name| !self.is_content_named && !is_declared(name));
+        usable.into_iter().find_map(|name| Some((name, names.iter().position(|it| it == name)?)))
     }
 
-    pub fn has_id_in(&self, row: &Row) -> bool {
-        self.id.is_some_and(|name| !places(row, name).is_empty())
+    /// The names that a header needs and this one lacks.
+    pub fn missing_from(&self, names: &[String]) -> Vec<&'a str> {
+        let content =
+            self.content.iter().copied().filter(|_| self.encoded_content(names).is_none());
+        let required = content.chain(self.id.filter(|_| self.is_id_required));
+        required.filter(|name| places(names, name).is_empty()).collect()
     }
-}
 
-pub struct Columns<'a> {
-    kind: KindName,
-    /// The header, with a name made up for each column that has none.
-    names: Vec<String>,
-    id: Option<usize>,
-    id_prefix: &'a str,
-    content: Vec<(&'a str, usize)>,
-    others: Vec<usize>,
-    other_columns: OtherColumns,
-    /// Those of `others` in which a value has been seen.
-    filled: BTreeSet<usize>,
-    rows: usize,
-}
+    pub fn has_id_in(&self, names: &[String]) -> bool {
+        self.id.is_some_and(|name| !places(names, name).is_empty())
+    }
 
-impl<'a> Columns<'a> {
-    pub fn new(
-        header: &Row,
-        wanted: &Wanted<'a>,
-        id_prefix: &'a str,
-        other_columns: OtherColumns,
-    ) -> Result<Self, Failure> {
-        let place = |name: &str| match places(header, name)[..] {
-            [first, second, ..] => Err(at_line(
-                header.line,
-                format!("columns {} and {} are both {name}; rename one", first + 1, second + 1),
-            )),
+    /// `may_omit` lets fields and numbers be absent, as they may be from one JSON object.
+    pub fn layout(
+        &self,
+        Header { place, names }: Header,
+        may_omit: bool,
+    ) -> Result<Layout, Failure> {
+        let missing = self.missing_from(&names);
+        let is_partial =
+            may_omit && self.kind == KindName::Fields && missing.len() < self.content.len();
+        let mut required = missing.into_iter().filter(|&name| !is_partial || Some(name) == self.id);
+        let absent_number =
+            self.numbers.iter().find(|name| !may_omit && places(&names, name).is_empty());
+        if let Some(name) = required.next().or(absent_number.map(String::as_str)) {
+            let is_content = self.kind != KindName::Fields && self.content.contains(&name);
+            let advice = if is_content {
+                "; name the one that has the content with --content-column"
+            } else {
+                ""
+            };
+            return Err(place.blame(format!("no column is named {name}{advice}")));
+        }
+        let only = |name: &str| match places(&names, name)[..] {
+            [first, second, ..] => Err(place.blame(format!(
+                "columns {} and {} are both {name}; rename one",
+                first + 1,
+                second + 1
+            ))),
             ref found => Ok(found.first().copied()),
         };
-        let id = wanted.id.map(place).transpose()?.flatten();
-        let mut content = Vec::new();
-        for &name in &wanted.content {
-            let absent = || at_line(header.line, format!("no column is named {name}"));
-            content.push((name, place(name)?.ok_or_else(absent)?));
-        }
-        let is_other = |&at: &usize| id != Some(at) && content.iter().all(|it| it.1 != at);
-        let others = Vec::from_iter((0..header.cells.len()).filter(is_other));
-        let mut names = header.cells.clone();
-        for &at in &others {
-            if names[at].is_empty() {
-                names[at] = format!("column_{}", at + 1);
-            } else if let OtherColumns::Payload = other_columns {
-                place(&names[at])?;
+        let content = match (self.encoded_content(&names), self.kind, &self.content[..]) {
+            (Some((field, at)), ..) => ContentAt::Column(field, at),
+            (_, _, []) => ContentAt::OtherFile,
+            (_, KindName::Fields, fields) => {
+                let found =
+                    fields.iter().map(|&name| Ok(only(name)?.map(|at| (name.to_owned(), at))));
+                ContentAt::Fields(
+                    found.filter_map(Result::transpose).collect::<Result<_, Failure>>()?,
+                )
             }
-        }
-        let (kind, filled) = (wanted.kind, BTreeSet::new());
-        Ok(Self { kind, names, id, id_prefix, content, others, other_columns, filled, rows: 0 })
-    }
-
-    pub fn numbers_rows(&self) -> bool {
-        self.id.is_none()
-    }
-
-    /// `row` has a cell for each column.
-    pub fn item(&mut self, Row { line, cells }: Row) -> Result<Line, Failure> {
-        let id = self.id.map_or_else(|| self.rows.to_string(), |at| cells[at].clone());
-        if id.is_empty() {
-            return Err(at_line(line, "the id is empty"));
-        }
-        self.rows += 1;
-        let mut item = json!({"id": format!("{}{id}", self.id_prefix)});
-        let (name, at) = self.content[0];
-        match self.kind {
-            KindName::Fields => {
-                let given = self.content.iter().filter(|it| !cells[it.1].is_empty());
-                item["fields"] = given.map(|&(name, at)| (name, &*cells[at])).collect();
+            (_, KindName::Vector, [name]) if name.ends_with('*') => {
+                ContentAt::Coordinates(places(&names, name))
             }
-            KindName::Text => item[name] = cells[at].as_str().into(),
-            KindName::Vector | KindName::Set => {
-                item[name] = serde_json::from_str(&cells[at])
-                    .map(Value::Array)
-                    .map_err(|_| at_line(line, format!("{name}: must be a JSON array")))?;
+            (_, kind, [name, ..]) => {
+                ContentAt::Column(kind.name(), only(name)?.expect("it is not missing"))
             }
-        }
-        let mut payload = Map::new();
-        for &at in self.others.iter().filter(|&&at| !cells[at].is_empty()) {
-            self.filled.insert(at);
-            if let OtherColumns::Payload = self.other_columns {
-                payload.insert(self.names[at].clone(), cells[at].as_str().into());
+        };
+        let id = self.id.map(only).transpose()?.flatten();
+        let mut is_other = vec![true; names.len()];
+        let taken = match &content {
+            ContentAt::Column(_, at) => vec![*at],
+            ContentAt::Coordinates(all) => all.clone(),
+            ContentAt::Fields(fields) => fields.iter().map(|it| it.1).collect(),
+            ContentAt::OtherFile => Vec::new(),
+        };
+        taken.into_iter().chain(id).for_each(|at| is_other[at] = false);
+        let payload = only("payload")?.filter(|&at| std::mem::take(&mut is_other[at]));
+        let mut others = Vec::new();
+        for at in (0..names.len()).filter(|&at| is_other[at]) {
+            if !names[at].is_empty() && !names[at].ends_with('*') {
+                only(&names[at])?;
             }
+            others.push((at, self.numbers.iter().any(|name| places(&names, name).contains(&at))));
         }
-        if !payload.is_empty() {
-            item["payload"] = payload.into();
-        }
-        Ok(Line { number: line, text: item.to_string() })
-    }
-
-    /// What became of the other columns, if they held anything.
-    pub fn note(&self) -> Option<String> {
-        let names = Vec::from_iter(self.filled.iter().map(|&at| &*self.names[at])).join(", ");
-        (!names.is_empty()).then(|| match self.other_columns {
-            OtherColumns::Payload => format!("columns taken as the payload: {names}"),
-            OtherColumns::LeftOut(why) => {
-                format!("columns that stay on this machine: {names}. {why}")
-            }
-        })
+        Ok(Layout { names, id, content, payload, others })
     }
 }

@@ -2,10 +2,10 @@
 
 use std::io::{self, Cursor, Read};
 
-use super::Row;
 use super::columns::Wanted;
+use super::{Cell, Header, Table};
 use crate::cli::Failure;
-use crate::cli::lines::at_line;
+use crate::cli::lines::{Place, at_line};
 
 /// In order of preference. No text holds the first, so a file of one column may hold the others.
 const SEPARATORS: [u8; 5] = *b"\x1f,;\t|";
@@ -14,18 +14,42 @@ const TITLE_ROWS: usize = 50;
 const START_BYTES: u64 = 1 << 20;
 const NOT_UTF8: &str = "is not UTF-8; save the file as \"CSV UTF-8\"";
 
+/// A row that is not empty, with its cells trimmed.
+struct Row {
+    /// The line on which it starts.
+    line: usize,
+    cells: Vec<String>,
+}
+
+/// Whether a spreadsheet would run `text`, or would once an apostrophe was taken off. `export` puts
+/// one more before such a cell, and reading takes it off again.
+pub fn is_formula(text: &str) -> bool {
+    text.trim_start_matches('\'').trim_start().starts_with(['=', '+', '-', '@'])
+}
+
+fn cell(mut text: String) -> Cell {
+    if text.starts_with('\'') && is_formula(&text) {
+        text.remove(0);
+    }
+    if text.is_empty() { Cell::Empty } else { Cell::Text(text) }
+}
+
 /// The header, and the rows below it, each as wide as the header.
-pub fn read<R: Read>(
-    mut file: R,
+pub fn read(
+    mut file: impl Read + 'static,
     wanted: &Wanted,
-) -> Result<(Row, impl Iterator<Item = Result<Row, Failure>> + use<R>), Failure> {
+    notes: &mut Vec<String>,
+) -> Result<Table, Failure> {
     let mut start = Vec::new();
     let read = file.by_ref().take(START_BYTES).read_to_end(&mut start);
     read.map_err(|error| format!("cannot read the file: {error}"))?;
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start);
     let (separator, place, header) = find_header(start, wanted)?;
     if place > 0 {
-        eprintln!("the header is on line {}; what is above it is passed over", header.line);
+        notes.push(format!(
+            "the header is on line {}; what is above it is passed over",
+            header.line
+        ));
     }
     let names = header.cells.clone();
     let rows = Rows::new(Cursor::new(start.to_vec()).chain(file), separator).skip(place + 1);
@@ -35,7 +59,11 @@ pub fn read<R: Read>(
         move |row: &Row| names.len() > 1 && row.cells == names
     };
     let rows = rows.filter(move |row| !row.as_ref().is_ok_and(&is_header));
-    Ok((header, rows.map(move |row| fitted(row?, &names))))
+    let rows = rows.map(move |row| {
+        let Row { line, cells } = fitted(row?, &names)?;
+        Ok((Place::Line(line), cells.into_iter().map(cell).collect()))
+    });
+    Ok((Header { place: Place::Line(header.line), names: header.cells }, Box::new(rows)))
 }
 
 /// The separator, the number of rows above the header, and the header.
@@ -44,17 +72,18 @@ fn find_header(start: &[u8], wanted: &Wanted) -> Result<(u8, usize, Row), Failur
     let candidates = SEPARATORS.into_iter().flat_map(|separator| {
         rows(separator).enumerate().filter_map(move |(at, row)| Some((separator, at, row.ok()?)))
     });
-    let best = candidates
-        .min_by_key(|(_, at, row)| (wanted.missing_from(row).len(), !wanted.has_id_in(row), *at));
+    let best = candidates.min_by_key(|(_, at, row)| {
+        (wanted.missing_from(&row.cells).len(), !wanted.has_id_in(&row.cells), *at)
+    });
     let Some((separator, place, header)) = best else {
         return Err(rows(b',').find_map(Result::err).unwrap_or("the file is empty".into()));
     };
-    let missing = wanted.missing_from(&header);
+    let missing = wanted.missing_from(&header.cells);
     if !missing.is_empty() {
         if let Some(Err(error)) = rows(separator).next() {
             return Err(error);
         }
-        let advice = "name the columns in a header, above the records";
+        let advice = "name the columns in a header above the records, or see --content-column";
         let missing = missing.join(" or ");
         return Err(at_line(header.line, format!("no column is named {missing}; {advice}")));
     }
@@ -62,7 +91,7 @@ fn find_header(start: &[u8], wanted: &Wanted) -> Result<(u8, usize, Row), Failur
     let width = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     let mut above = rows(separator).take(place).flatten();
     match above.find(|row| width(row) >= width(&header).max(2)) {
-        Some(row) if !wanted.has_id_in(&header) => Err(at_line(
+        Some(row) if !wanted.has_id_in(&header.cells) => Err(at_line(
             row.line,
             format!("is as wide as line {}, so either could be the header", header.line),
         )),

@@ -92,7 +92,7 @@ impl SetIndex {
         }
     }
 
-    /// What must be built and installed before `query` can run.
+    /// What to build and install, or else `query` is answered by a scan.
     pub fn missing_for(&self, query: &Query) -> Option<LookupKind> {
         self.lookup_for_query(query).filter(|&kind| !self.has(kind))
     }
@@ -131,6 +131,7 @@ impl SetIndex {
     pub fn cost(&self, query: &Query) -> f32 {
         let slots = self.records.slots() as f32;
         match self.lookup_for_query(query) {
+            Some(kind) if !self.has(kind) => 4.0 * slots + self.records.element_count() as f32,
             Some(LookupKind::Bands) => 5_000.0 + slots / 100.0,
             Some(LookupKind::Postings) => slots / 2.0,
             None => slots * 4.0,

@@ -1,4 +1,5 @@
-//! Answers a set query by bands, by postings, or by a scan of the signatures.
+//! Answers a set query by bands, by postings, or by a scan. A lookup that is missing,
+//! for want of memory, makes a query slower and no less right.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -20,6 +21,9 @@ const MOST_FROM_BUCKET: usize = 100_000;
 const SPARE_VERIFICATIONS: usize = 10_000;
 /// Unrelated signatures reach this estimate about once in a million.
 const CHANCE_ESTIMATE: f32 = 0.05;
+
+/// Without a threshold, a record that shares nothing is no hit.
+const SHARES_SOMETHING: f32 = 1e-8;
 
 #[derive(Default)]
 struct Scratch {
@@ -55,11 +59,13 @@ impl SetIndex {
                 (Some(LookupKind::Postings), _, Some(postings)) => {
                     self.search_postings(postings, probe, query, scope, scratch)
                 }
-                (None, ..) => {
+                (Some(LookupKind::Postings), _, None) => {
+                    self.scan_elements(probe, query, scope, scratch)
+                }
+                (None | Some(LookupKind::Bands), ..) => {
                     scratch.leaders = self.records.leaders();
                     self.rank_candidates(probe, query, scope, scratch)
                 }
-                (Some(_), ..) => unreachable!("the caller installs what `missing_for` names"),
             }
         })
     }
@@ -112,6 +118,26 @@ impl SetIndex {
         Found { truncated: found.truncated || is_cut, ..found }
     }
 
+    fn scan_elements(
+        &self,
+        probe: &SetSketch,
+        query: &Query,
+        scope: &Scope,
+        Scratch { query: elements, .. }: &mut Scratch,
+    ) -> Found {
+        self.load_query(probe, elements);
+        elements.set.fill(&elements.distinct);
+        let (mut best, leaders) = (Best::new(query, SHARES_SOMETHING), self.records.leaders());
+        for &leader in &leaders {
+            let stored = self.records.elements(leader);
+            let shared = elements.set.count_members(stored);
+            let is_containment = query.measure == Some(Measure::Containment);
+            let size = if is_containment { shared } else { stored.len() as u32 };
+            self.offer(&mut best, jaccard(shared, elements.size, size), leader, scope);
+        }
+        best.finish(query, leaders.len())
+    }
+
     fn search_postings(
         &self,
         postings: &Postings,
@@ -133,8 +159,7 @@ impl SetIndex {
             let share = if is_containment { least } else { least / (1.0 + least) };
             postings::bar(share * f64::from(query_size), if is_containment { 0.0 } else { share })
         };
-        // Without a threshold, a record that shares nothing is no hit.
-        let (mut best, mut candidates) = (Best::new(query, 1e-8), 0);
+        let (mut best, mut candidates) = (Best::new(query, SHARES_SOMETHING), 0);
         tally.sweep(self.records.classes(), bar(&best), |leader, shared| {
             let size = self.records.elements(leader).len() as u32;
             let score = jaccard(shared, query_size, if is_containment { shared } else { size });

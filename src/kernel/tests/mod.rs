@@ -83,3 +83,10 @@ fn a_slab_acts_as_a_vector_on_the_heap_and_in_each_mapping() {
         assert_eq!(Slab::<Line>::zeroed(count).len(), count);
     }
 }
+
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn arm_uses_neon() {
+    assert!(super::level().as_neon().is_some());
+    assert_eq!(super::level_name(), "neon");
+}

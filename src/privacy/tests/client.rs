@@ -74,7 +74,7 @@ fn query_sketch(case: &Value) -> String {
     let text = case["content"].to_string();
     let query = api::parse::<QueryRequest>(text.as_bytes()).unwrap().into_query().unwrap();
     let Subject::Content(content) = query.subject else { panic!("a case has content") };
-    api::encode_sketch(&sketcher.query(&content).unwrap())
+    api::encode_bytes(&sketcher.query(&content).unwrap())
 }
 
 fn write() {

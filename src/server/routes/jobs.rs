@@ -39,7 +39,7 @@ pub fn accepted(job: &Job) -> Reply {
 /// Refuses a job early, before its sample takes memory.
 fn room_for_sample(engine: &Engine, body: &[u8]) -> Result<Reservation, Problem> {
     engine.check_room_for_job()?;
-    Ok(memory::reserve((16 * body.len()).min(2 * limits::SAMPLE_BYTES))?)
+    Ok(memory::reserve((8 * body.len()).min(limits::SAMPLE_BYTES))?)
 }
 
 /// A job that the caller may not see does not exist.

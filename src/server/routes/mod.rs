@@ -3,6 +3,7 @@
 mod collections;
 mod comparison;
 mod explain;
+mod import;
 mod items;
 mod jobs;
 mod keys;
@@ -22,7 +23,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::gate::Gate;
 use super::problem::Problem;
-use super::{App, spec};
+use super::{App, console, spec};
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -32,6 +33,11 @@ struct CollectionPath {
     #[param(pattern = "^[A-Za-z0-9_-]{1,64}$")]
     collection: String,
 }
+
+#[derive(utoipa::ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it only describes a body")]
+struct Bytes(Vec<u8>);
 
 pub fn router(app: &Arc<App>) -> Router {
     let (router, mut spec) = OpenApiRouter::with_openapi(spec::Outline::openapi())
@@ -45,6 +51,7 @@ pub fn router(app: &Arc<App>) -> Router {
         .routes(routes!(collections::purge))
         .routes(routes!(snapshots::take, snapshots::restore))
         .routes(routes!(items::upsert))
+        .routes(routes!(import::import))
         .routes(routes!(items::get_one, items::delete_one))
         .routes(routes!(items::set_payload))
         .routes(routes!(items::get_many))
@@ -70,10 +77,12 @@ pub fn router(app: &Arc<App>) -> Router {
         .split_for_parts();
     spec::complete(&mut spec);
     // The default validator would send the spec's address to a third party.
-    let docs = SwaggerUi::new("/docs").url("/openapi.json", spec);
+    let docs = SwaggerUi::new("/docs")
+        .external_url_unchecked("/openapi.json", spec::for_generators(&spec));
     let gate_app = app.clone();
     router
         .merge(docs.config(Config::default().validator_url("none")))
+        .merge(console::router())
         .fallback(async || {
             Problem::new(
                 StatusCode::NOT_FOUND,

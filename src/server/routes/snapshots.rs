@@ -11,19 +11,13 @@ use crate::server::extract::{Loaded, Named, OwnerKey, Segment, key_in_header};
 use crate::server::reply::{Reply, json, streamed};
 use crate::server::work::blocking;
 
-/// A snapshot's bytes.
-#[derive(utoipa::ToSchema)]
-#[schema(value_type = String, format = Binary)]
-#[expect(dead_code, reason = "it only describes a body")]
-struct Snapshot(Vec<u8>);
-
 /// Take a snapshot
 ///
 /// The collection as it stands now, while writes go on. That of a private collection is sealed,
 /// and is restored only under the same master key or owner's key.
 #[utoipa::path(get, path = "/v1/collections/{collection}/snapshot", tag = "collections",
     operation_id = "get_snapshot", params(CollectionPath),
-    responses((status = 200, description = "The snapshot.", body = inline(Snapshot),
+    responses((status = 200, description = "The snapshot.", body = inline(super::Bytes),
         content_type = "application/octet-stream")))]
 pub async fn take(Named(collection): Named) -> Reply {
     blocking(move || Ok(streamed("application/octet-stream", collection.snapshot()))).await
@@ -36,7 +30,7 @@ pub async fn take(Named(collection): Named) -> Reply {
     operation_id = "restore_snapshot",
     params(CollectionPath, ("Nearveil-Snapshot-Key" = Option<String>, Header, nullable = false,
         description = "The master key that it was taken under, if that is not this server's.")),
-    request_body(content = inline(Snapshot), content_type = "application/octet-stream"),
+    request_body(content = inline(super::Bytes), content_type = "application/octet-stream"),
     responses((status = 201, description = "Restored.", body = CollectionInfo)))]
 pub async fn restore(
     Loaded(engine): Loaded,
