@@ -1,0 +1,3 @@
+# openapi-python-client does not know JSON lines, and would leave a job's rows out.
+content_type_overrides:
+  application/x-ndjson: text/plain
