@@ -87,9 +87,11 @@ pub fn leakage(arguments: &Leakage) -> Outcome {
 pub fn describe_leakage(report: &Value) -> String {
     let row = |metric: &Value| {
         let (unit, value) = (cell(&metric["unit"]), metric["value"].as_f64());
+        let unit =
+            if unit == "auc" || unit == "share" { String::new() } else { format!(" {unit}") };
         let value = match (value, metric["bound"].as_str()?) {
-            (Some(value), "upper") => format!("at most {value:.2} {unit}"),
-            (Some(value), "lower") => format!("{value:.4} {unit}, reached by an attack"),
+            (Some(value), "upper") => format!("at most {value:.2}{unit}"),
+            (Some(value), "lower") => format!("{value:.4}{unit}, reached by an attack"),
             (Some(value), _) => format!("{value:.4}"),
             (None, "upper") => "no bound".into(),
             (None, _) => return None,

@@ -83,6 +83,11 @@ impl Client {
         self.call(Method::POST, path, body.to_string())
     }
 
+    /// The same without a copy, for a large body.
+    pub fn post_text(&self, path: &str, body: String) -> Result<Value, ClientError> {
+        self.call(Method::POST, path, body)
+    }
+
     pub fn post_for_bytes(&self, path: &str, body: impl ToString) -> Result<Vec<u8>, ClientError> {
         let reply = self.send(Method::POST, path, body.to_string())?;
         reply.into_with_config().read_to_vec().map_err(|error| self.unreachable(error))

@@ -20,8 +20,7 @@ impl Tls {
         })?;
         let private_key = PrivateKeyDer::from_pem_file(key)
             .map_err(|error| format!("cannot read the TLS key {}: {error}", key.display()))?;
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but needs no cmake")]
-        let provider = crypto::ring::default_provider();
+        let provider = crypto::aws_lc_rs::default_provider();
         let config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private_key));

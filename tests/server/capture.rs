@@ -69,14 +69,16 @@ fn marks(value: &Value) -> Vec<Vec<u8>> {
     }
 }
 
-/// The capture, followed by the bytes of every sketch in it, and their number.
+/// The capture, followed by the bytes of every sketch and encoded vector in it, and the number of
+/// sketches.
 fn with_sketches_decoded(sent: Vec<u8>) -> (Vec<u8>, usize) {
     let text = String::from_utf8(sent).unwrap();
     let decode = |rest: &str| {
         base64::engine::general_purpose::STANDARD.decode(rest.split_once('"').unwrap().0).unwrap()
     };
     let sketches = Vec::from_iter(text.split(r#""sketch":""#).skip(1).map(decode));
-    ([text.into_bytes(), sketches.concat()].concat(), sketches.len())
+    let vectors = text.split(r#""vector_b64":""#).skip(1).flat_map(decode).collect();
+    ([text.into_bytes(), vectors, sketches.concat()].concat(), sketches.len())
 }
 
 #[test]
@@ -121,11 +123,12 @@ fn a_server_sketched_session_sends_its_content() {
         let records = [record(kind, 0)];
         for command in ["import", "query"] {
             let sent = capture(&server, |url| {
-                server.setup.run(&format!("{command} {kind} - --url {url}"), &records).lines();
+                server.setup.run(&format!("{command} {kind} - --url {url}"), &records).text();
             });
+            let (sent, _) = with_sketches_decoded(sent);
             let marks = BTreeSet::from_iter(marks(&records[0][kind]));
             let found = marks.iter().filter(|mark| contains(&sent, mark)).count();
-            // Coordinates go as digits, and not as bytes too.
+            // Coordinates go as digits or as bytes, and not as both.
             assert_eq!(found, marks.len() / if kind == "vector" { 2 } else { 1 }, "{kind}");
         }
     }

@@ -16,7 +16,9 @@ fn creation_is_idempotent_and_settings_are_fixed() {
     }
     let state = json!({"name": "a-Z_9", "count": 0, "index": {"state": "ready"}});
     let defaults = json!({"metric": "cosine", "buckets": "learned", "sketched_by": "server"});
-    assert_eq!(collection.get("").ok(), merged(merged(plain, defaults), state));
+    let described = collection.get("").ok();
+    let state = merged(state, json!({"instance": described["instance"].as_str().unwrap()}));
+    assert_eq!(described, merged(merged(plain, defaults), state));
 }
 
 #[test]

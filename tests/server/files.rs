@@ -125,12 +125,17 @@ fn columns_are_mapped_by_flags_and_the_rest_become_the_payload() {
         [json!({"id": "7", "vector": [1.0, 2.0], "payload": {"text": "hi", "n": 1}})]
     );
 
-    write(&server, "b.csv", "id;x0;x1;xenon;year\na;1;-2.5e0;007;2024\n");
+    write(&server, "b.csv", "id;x1;x0;xenon;year\na;\u{2212}2,5;1e0;007;2024\n");
     run(&server, "import b b.csv --mode none --content-column x* --number-columns year").text();
     let payload = json!({"xenon": "007", "year": 2024});
     assert_eq!(all(&server, "b"), [json!({"id": "a", "vector": [1.0, -2.5], "payload": payload})]);
     run(&server, "import b b.csv --content-column x* --number-columns xenon")
         .fails_with("line 2: xenon");
+
+    for (table, message) in [("x0;x1\n1;1,234", "line 2: x1"), ("x0;x2\n1;2", "x2 follows x0")] {
+        write(&server, "bad.csv", table);
+        run(&server, "import b bad.csv --content-column x*").fails_with(message);
+    }
 
     for (lines, message) in [
         (r#"{"id": 1, "vector": [1], "text": "hi"}"#, "more than one kind"),

@@ -22,12 +22,17 @@ pub fn completed(mut draft: Draft, input: &Input) -> Result<SettingsSpec, Failur
     let kinds = [KindName::Vector, KindName::Text, KindName::Set];
     let (fitting, failures): (Vec<_>, Vec<_>) =
         kinds.map(|kind| taken_as(kind, draft.clone(), input)).into_iter().partition(Result::is_ok);
-    match (<[_; 1]>::try_from(fitting), failures.into_iter().next()) {
-        (Ok([only]), _) => only,
-        (Err(fitting), Some(Err(error))) if fitting.is_empty() => {
-            Err(format!("{error}. If the records are not vectors, pass --kind").into())
-        }
-        _ => Err("the records could be of more than one kind; pass --kind".into()),
+    // The kind whose column is there has the error that matters.
+    let mut errors = failures.into_iter().filter_map(Result::err);
+    let is_telling = |error: &Failure| {
+        !kinds.iter().any(|kind| error.to_string().contains(&format!("named {}", kind.name())))
+    };
+    let unknown =
+        "no column is named vector, text or set; pass --kind with --content-column, or --fields";
+    match <[_; 1]>::try_from(fitting) {
+        Ok([only]) => only,
+        Err(none) if none.is_empty() => Err(errors.find(is_telling).unwrap_or(unknown.into())),
+        Err(_) => Err("the records could be of more than one kind; pass --kind".into()),
     }
 }
 

@@ -132,10 +132,12 @@ impl Sender<'_> {
         let may_conflict = self.if_exists == "fail" || self.settings.noise().is_some();
         let if_exists =
             if self.bookmark.is_in_doubt() && may_conflict { "skip" } else { self.if_exists };
-        let items = Vec::from_iter(batch.iter().map(|line| line.text.as_str())).join(",");
-        let body = [r#"{"if_exists":""#, if_exists, r#"","items":["#, &items, "]}"].concat();
+        let mut body =
+            String::with_capacity(batch.iter().map(|line| line.text.len() + 1).sum::<usize>() + 64);
+        body.extend([r#"{"if_exists":""#, if_exists, r#"","items":["#]);
+        body.extend(batch.iter().flat_map(|line| [",", &line.text]).skip(1).chain(["]}"]));
         let path = format!("{}/items", self.path);
-        let reply = self.bookmark.around(batch, || self.client.post(&path, body));
+        let reply = self.bookmark.around(batch, || self.client.post_text(&path, body));
         let reply = reply.map_err(|error| lines::blame(batch, &error))?;
         for (count, name) in self.counts.iter_mut().zip(["inserted", "replaced", "skipped"]) {
             *count += reply[name].as_u64().unwrap_or(0);

@@ -29,13 +29,21 @@ fn places(names: &[String], name: &str) -> Vec<usize> {
     let those = |is_it: &dyn Fn(&str) -> bool| {
         Vec::from_iter((0..names.len()).filter(|&at| is_it(&names[at])))
     };
-    if let Some(start) = name.strip_suffix('*').map(folded) {
-        return those(&|it| {
-            folded(it).strip_prefix(&start).is_some_and(|rest| rest.parse::<u32>().is_ok())
-        });
+    if let Some(start) = name.strip_suffix('*') {
+        return numbered(names, start).into_iter().map(|(_, at)| at).collect();
     }
     let (exact, name) = (those(&|it| it == name), folded(name));
     if exact.is_empty() && !name.is_empty() { those(&|it| folded(it) == name) } else { exact }
+}
+
+/// The numbers and places of the columns named `start` and a number, in the order of the numbers.
+fn numbered(names: &[String], start: &str) -> Vec<(u32, usize)> {
+    let start = folded(start);
+    let number = |name: &String| folded(name).strip_prefix(&start)?.parse().ok();
+    let mut found =
+        Vec::from_iter(names.iter().zip(0..).filter_map(|(name, at)| Some((number(name)?, at))));
+    found.sort_unstable();
+    found
 }
 
 pub enum ContentAt {
@@ -151,7 +159,14 @@ impl<'a> Wanted<'a> {
                 )
             }
             (_, KindName::Vector, [name]) if name.ends_with('*') => {
-                ContentAt::Coordinates(places(&names, name))
+                let columns = numbered(&names, name.trim_end_matches('*'));
+                if let Some(pair) = columns.windows(2).find(|pair| pair[1].0 - pair[0].0 != 1) {
+                    let (before, after) = (&names[pair[0].1], &names[pair[1].1]);
+                    return Err(place.blame(format!(
+                        "the coordinates are not numbered one by one: {after} follows {before}"
+                    )));
+                }
+                ContentAt::Coordinates(columns.into_iter().map(|(_, at)| at).collect())
             }
             (_, kind, [name, ..]) => {
                 ContentAt::Column(kind.name(), only(name)?.expect("it is not missing"))

@@ -145,10 +145,11 @@ impl<R: Read> Rows<R> {
     }
 
     fn count_lines(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            self.line += usize::from(byte == b'\r' || (byte == b'\n' && self.last_byte != b'\r'));
-            self.last_byte = byte;
+        for at in memchr::memchr2_iter(b'\r', b'\n', bytes) {
+            let before = at.checked_sub(1).map_or(self.last_byte, |before| bytes[before]);
+            self.line += usize::from(bytes[at] == b'\r' || before != b'\r');
         }
+        self.last_byte = bytes.last().copied().unwrap_or(self.last_byte);
     }
 
     fn next_row(&mut self) -> Result<Option<Row>, Failure> {
@@ -157,7 +158,8 @@ impl<R: Read> Rows<R> {
             return Ok(None);
         }
         let length = (self.reader.position().byte() - from) as usize;
-        let bytes = Vec::from_iter(self.reader.get_mut().bytes.drain(..length));
+        let mut bytes = vec![0; length];
+        self.reader.get_mut().bytes.read_exact(&mut bytes)?;
         let (blank, written) =
             bytes.split_at(bytes.iter().take_while(|it| b"\r\n".contains(it)).count());
         self.count_lines(blank);

@@ -42,8 +42,17 @@ impl Cell {
 
     fn number(&self) -> Option<f64> {
         let (Self::Text(text) | Self::Json(text)) = self else { return None };
-        text.parse().ok().filter(|number: &f64| number.is_finite())
+        plainly(text).parse().ok().filter(|number: &f64| number.is_finite())
     }
+}
+
+/// A number as JSON writes it. A comma is taken for a decimal one unless it could mark thousands.
+fn plainly(number: &str) -> String {
+    let number = number.strip_prefix('+').unwrap_or(number).replace('\u{2212}', "-");
+    let Some((whole, fraction)) = number.split_once(',') else { return number };
+    let whole = whole.trim_start_matches('-');
+    let could_be_thousands = fraction.len() == 3 && whole.len() <= 3 && whole != "0";
+    if could_be_thousands { number } else { number.replacen(',', ".", 1) }
 }
 
 impl<'a> Mapper<'a> {
@@ -180,8 +189,7 @@ impl<'a> Mapper<'a> {
             let name = layout.name(at);
             let value = match cell {
                 Cell::Text(text) if is_number && is_kept => {
-                    let number =
-                        text.strip_prefix('+').unwrap_or(&text).parse::<serde_json::Number>();
+                    let number = plainly(&text).parse::<serde_json::Number>();
                     number
                         .or(Err(format!("{name}: must be a number, written as -1234.5 is")))?
                         .to_string()
@@ -251,7 +259,7 @@ fn content(
         ("vector", Cell::Vector(values)) => encoded(&values),
         // Parsing numbers is most of a server's work on them. A bad one it will name better.
         ("vector", Cell::Json(json)) => {
-            serde_json::from_str::<Vec<f32>>(&json).map_or((field, json), |it| encoded(&it))
+            sonic_rs::from_str::<Vec<f32>>(&json).map_or((field, json), |it| encoded(&it))
         }
         ("vector", Cell::Text(text)) => encoded(&coordinates(&text)?),
         ("set" | "fields", Cell::Text(text)) => match serde_json::from_str::<&RawValue>(&text) {

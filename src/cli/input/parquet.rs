@@ -80,8 +80,8 @@ pub fn read(path: &Path, wanted: &Wanted, bar: &ProgressBar) -> Result<Table, Fa
     let mut next = move || -> Result<Vec<Cell>, Failure> {
         let row =
             rows.as_mut().map(|rows| rows.next().ok_or("is missing")).transpose()?.transpose()?;
-        let mut cells =
-            Vec::from_iter(row.into_iter().flat_map(|it| it.into_columns()).map(|it| cell(it.1)));
+        let fields = row.into_iter().flat_map(|it| it.into_columns());
+        let mut cells = fields.map(|it| cell(it.1)).collect::<Result<Vec<_>, _>>()?;
         if let Some((at, vectors)) = &mut vectors {
             cells.insert(*at, vectors.next()?);
         }
@@ -94,15 +94,22 @@ pub fn read(path: &Path, wanted: &Wanted, bar: &ProgressBar) -> Result<Table, Fa
     ))
 }
 
-fn cell(field: Field) -> Cell {
-    match field {
+/// NaN is how pandas marks a missing number.
+fn cell(field: Field) -> Result<Cell, &'static str> {
+    Ok(match field {
         Field::Str(text) if text.is_empty() => Cell::Empty,
         Field::Str(text) => Cell::Text(text),
+        Field::Float(f32::INFINITY | f32::NEG_INFINITY)
+        | Field::Double(f64::INFINITY | f64::NEG_INFINITY) => {
+            return Err("holds an infinite number, which JSON cannot");
+        }
+        // Widened, 0.1 would no longer equal 0.1 in a filter.
+        Field::Float(number) if number.is_finite() => Cell::Json(format!("{number:?}")),
         field => match field.to_json_value() {
             serde_json::Value::Null => Cell::Empty,
             value => Cell::Json(value.to_string()),
         },
-    }
+    })
 }
 
 /// A column of lists of floats.
