@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 use super::Failure;
 use super::format::Compression;
 use crate::client::ClientError;
+use crate::model::limits;
 
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -82,9 +83,20 @@ pub fn open(path: &Path, bar: &ProgressBar) -> Result<Box<dyn BufRead>, Failure>
 }
 
 /// The lines that are not blank.
-pub fn read(file: impl BufRead) -> impl Iterator<Item = Result<Line, Failure>> {
-    let lines = (1..).map(Place::Line).zip(file.lines()).map(|(place, text)| {
+pub fn read(mut file: impl BufRead) -> impl Iterator<Item = Result<Line, Failure>> {
+    let texts = std::iter::from_fn(move || {
+        let mut text = String::new();
+        match file.by_ref().take(limits::BODY_BYTES as u64).read_line(&mut text) {
+            Ok(0) => None,
+            Ok(limits::BODY_BYTES) => {
+                Some(Err(io::Error::other("it is longer than a request may be")))
+            }
+            read => Some(read.and(Ok(text))),
+        }
+    });
+    let lines = (1..).map(Place::Line).zip(texts).map(|(place, text)| {
         let mut text = text.map_err(|error| place.blame(format!("cannot be read: {error}")))?;
+        text.truncate(text.trim_end().len());
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }

@@ -92,7 +92,8 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("nearveil: {error}");
+            // It may quote a file's column names, or a server.
+            eprintln!("nearveil: {}", display::cell(&error.to_string().into()));
             ExitCode::FAILURE
         }
     }

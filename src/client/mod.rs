@@ -29,6 +29,19 @@ pub enum ClientError {
 }
 
 impl ClientError {
+    /// Whether the request is sure to have had no effect.
+    pub fn changed_nothing(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => matches!(status, ..500 | 503 | 507),
+            Self::Transport(_, ureq::Error::Io(error)) => {
+                error.kind() == std::io::ErrorKind::ConnectionRefused
+            }
+            Self::Transport(_, error) => {
+                matches!(error, ureq::Error::HostNotFound | ureq::Error::ConnectionFailed)
+            }
+        }
+    }
+
     /// The place in a batch of the entry at fault.
     pub fn entry(&self) -> Option<usize> {
         let Self::Refused { field: Some(field), .. } = self else { return None };

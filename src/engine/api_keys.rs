@@ -41,9 +41,17 @@ impl ApiKey {
         self.charge(1, BURST)
     }
 
-    /// Counts more for a request that was admitted. Later ones wait for it.
-    pub fn owe(&self, requests: usize) {
-        let _ = self.charge(requests, Duration::MAX);
+    /// The most queries in a batch: ten seconds' worth, and at least what the commands send.
+    pub fn largest_batch(&self) -> usize {
+        self.grant.rate_limit.map_or(usize::MAX, |rate| (10 * rate as usize).max(100))
+    }
+
+    /// Counts more for a request that was admitted, unless an earlier one is still being paid for.
+    pub fn owe(&self, requests: usize) -> std::result::Result<(), Duration> {
+        self.charge(
+            requests,
+            BURST + Duration::from_secs(requests as u64) / self.grant.rate_limit.unwrap_or(1),
+        )
     }
 
     fn charge(&self, requests: usize, credit: Duration) -> std::result::Result<(), Duration> {

@@ -2,7 +2,7 @@
 //! serve.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
+use std::io::ErrorKind::{InvalidData, InvalidInput, NotFound, Other, UnexpectedEof};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rayon::prelude::*;
@@ -65,10 +65,10 @@ impl Error {
     pub(super) fn shows_damage(&self) -> bool {
         let Self::Store(error) = self else { return false };
         match &**error {
-            StoreError::Io(error) => {
-                error.raw_os_error().is_none()
-                    || matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput)
-            }
+            StoreError::Io(error) => matches!(
+                error.kind(),
+                NotFound | UnexpectedEof | InvalidData | InvalidInput | Other
+            ),
             error => matches!(error, StoreError::Damaged(_)),
         }
     }
@@ -124,7 +124,10 @@ impl Engine {
         if collection.state.read().log.store.extent().has_debris {
             collection.state.write().garbage.since.get_or_insert(upkeep::now());
         }
-        collection.recover()?;
+        // It refuses writes until this has worked, and upkeep tries again.
+        if let Err(error) = collection.recover() {
+            tracing::error!(collection = name.as_str(), "takes no writes for now: {error}");
+        }
         self.enlist(&collection);
         Ok(())
     }

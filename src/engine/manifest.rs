@@ -74,7 +74,11 @@ impl LockedManifest {
         if let Ok(Versioned { format }) = serde_json::from_slice(bytes)
             && format > FORMAT
         {
-            return Err(BadManifest::Newer(format));
+            // One flipped bit must not pass for a newer format, which stops every collection.
+            let mended = serde_json::from_slice(bytes).map(|it| Stored { format: FORMAT, ..it });
+            let is_flip = (format ^ FORMAT).is_power_of_two()
+                && mended.is_ok_and(|it| it.checksum == it.expected_checksum());
+            return Err(if is_flip { BadManifest::Unreadable } else { BadManifest::Newer(format) });
         }
         let parse = || {
             let stored = serde_json::from_slice::<Stored>(bytes).ok();

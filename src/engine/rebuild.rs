@@ -54,7 +54,10 @@ impl Collection {
         }
         drop(rebuild);
         let waiting = Instant::now();
-        while Arc::strong_count(&old_log) > 1 && waiting.elapsed() < READERS_GRACE {
+        while Arc::strong_count(&old_log) > 1
+            && waiting.elapsed() < READERS_GRACE
+            && !self.give_way()
+        {
             std::thread::sleep(Duration::from_millis(1));
         }
         old_log.store.close()?;

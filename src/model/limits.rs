@@ -41,7 +41,7 @@ pub const SAMPLE_BYTES: usize = 256 << 20;
 pub const API_KEYS: usize = 10_000;
 /// Open connections. A server that has little memory or few descriptors allows fewer.
 pub const CONNECTIONS: usize = 10_000;
-/// Searches that wait their turn, and as many other requests.
+/// Requests of one kind that wait their turn.
 pub const WAITING_REQUESTS: usize = 256;
 /// A homomorphic comparison: its items, its bins or its universe, and the ciphertexts in its answers.
 pub const COMPARED_ITEMS: usize = 100;

@@ -4,8 +4,8 @@
 //! each is `(epsilon, DELTA)`-differentially private.
 //!
 //! **Why.** With ratio `a = exp(-epsilon / sensitivity)`, two-sided geometric noise changes an
-//! outcome's chance by at most `exp(epsilon)`. Clamping to `T` spoils that only for draws within
-//! `sensitivity` of one end, whose chance is under `a^(T - sensitivity) / 2 <= DELTA / 2` a count.
+//! outcome's chance by at most `exp(epsilon)`. Clamping to `T` spoils that only for draws at or
+//! within `sensitivity` of an end, whose chance is under `a^(T - sensitivity) <= DELTA / 2` a count.
 
 use super::noise_source::{NoiseSource, SCALE};
 
@@ -29,7 +29,7 @@ impl CountNoise {
 
     /// T: no draw is larger. Both parties work it out, so the logarithm is the portable one.
     pub fn bound(self) -> usize {
-        self.sensitivity as usize + (-libm::log(Self::DELTA) / self.decay()).ceil() as usize
+        self.sensitivity as usize + (libm::log(2.0 / Self::DELTA) / self.decay()).ceil() as usize
     }
 
     /// At least 95% of draws are no larger than this.
@@ -80,7 +80,25 @@ mod tests {
             }
             let usual = draws.iter().filter(|it| it.unsigned_abs() as usize <= noise.usual_bound());
             assert!(usual.count() as f64 > 0.95 * DRAWS as f64);
-            assert!(ratio.powi(noise.bound() as i32 - sensitivity as i32) <= CountNoise::DELTA);
+        }
+    }
+
+    #[test]
+    fn clamping_costs_no_more_than_delta_when_both_counts_move() {
+        for epsilon in [0.05, 0.3, 2.0] {
+            let noise = CountNoise::new(epsilon, 2);
+            let (ratio, bound) = ((-noise.decay()).exp(), noise.bound() as i32);
+            let chance = |draw: i32| match draw.abs() {
+                size if size < bound => ratio.powi(size) * (1.0 - ratio) / (1.0 + ratio),
+                size if size == bound => ratio.powi(size) / (1.0 + ratio),
+                _ => 0.0,
+            };
+            let chances = Vec::from_iter((-bound..=bound).map(|it| (chance(it), chance(it - 1))));
+            let excess =
+                |a: &(f64, f64), b: &(f64, f64)| (a.0 * b.0 - epsilon.exp() * a.1 * b.1).max(0.0);
+            let delta: f64 =
+                chances.iter().flat_map(|a| chances.iter().map(|b| excess(a, b))).sum();
+            assert!(delta > 0.0 && delta <= CountNoise::DELTA, "{epsilon}: {delta}");
         }
     }
 }

@@ -137,7 +137,9 @@ impl<S: Sync> FromRequest<S> for Body {
             }
             memory::check(2 * expected)?;
             let Some(piece) = next_piece(&mut body).await? else { break };
-            bytes.reserve(expected - bytes.len());
+            if bytes.capacity() < bytes.len() + piece.len() {
+                bytes.reserve(expected.min(8 * (bytes.len() + piece.len())) - bytes.len());
+            }
             bytes.extend_from_slice(&piece);
         }
         let _room = room_to_parse(&bytes)?;

@@ -1,6 +1,7 @@
 //! Who made a request, and what they may see and do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
@@ -9,7 +10,7 @@ use axum::http::request::Parts;
 use super::policy::Need;
 use super::problem::Problem;
 use crate::engine::{ApiKey, Job};
-use crate::model::{Query, Scope, Subject};
+use crate::model::{Invalid, Query, Scope, Subject};
 
 /// Only the gate makes one.
 #[derive(Clone)]
@@ -29,6 +30,11 @@ impl<S: Sync> FromRequestParts<S> for Caller {
 
 pub fn forbidden(detail: String) -> Problem {
     Problem::new(StatusCode::FORBIDDEN, "forbidden", detail)
+}
+
+pub fn rate_limited(wait: Duration) -> Problem {
+    let detail = "this key has used up its rate_limit; Retry-After says for how long";
+    Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail).after(wait)
 }
 
 impl Caller {
@@ -87,6 +93,16 @@ impl Caller {
         };
         let field = at.map_or(field.into(), |at| format!("queries[{at}].{field}"));
         self.require(Scope::Read, collection, &field)
+    }
+
+    /// The gate has counted the first query.
+    pub fn pay_for_batch(&self, queries: usize) -> Result<(), Problem> {
+        let Some(key) = self.key() else { return Ok(()) };
+        if queries > key.largest_batch() {
+            let detail = format!("this key's rate_limit allows {} in a batch", key.largest_batch());
+            return Err(Invalid::new("queries", detail).into());
+        }
+        key.owe(queries.saturating_sub(1)).map_err(rate_limited)
     }
 
     /// A job on collections needs `read` on them all. One on a sample is its starter's.

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use tower::Service;
 
 use super::audit_log::Call;
-use super::caller::{Caller, forbidden};
+use super::caller::{Caller, forbidden, rate_limited};
 use super::policy::{self, Need};
 use super::problem::Problem;
 use super::{App, access};
@@ -24,10 +24,7 @@ pub struct Gate<S> {
 }
 
 fn authorize(caller: &Caller, need: Need, collection: Option<&str>) -> Result<(), Problem> {
-    if let Some(Err(wait)) = caller.key().map(|key| key.admit()) {
-        let detail = "this key has used up its rate_limit; Retry-After says for how long";
-        return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail).after(wait));
-    }
+    caller.key().map_or(Ok(()), |key| key.admit()).map_err(rate_limited)?;
     if caller.meets(need, collection) {
         return Ok(());
     }

@@ -17,6 +17,8 @@ static SEARCHES: LazyLock<Lane> =
     LazyLock::new(|| Lane::new(4 * rayon::current_num_threads().max(2)));
 /// The rest mostly waits for the disk, and concurrent writers share a sync.
 static OTHERS: LazyLock<Lane> = LazyLock::new(|| Lane::new(64));
+/// An upload keeps its turn for as long as its client likes, and must not keep others' too.
+static UPLOADS: LazyLock<Lane> = LazyLock::new(|| Lane::new(8));
 
 struct Lane {
     running: Semaphore,
@@ -52,7 +54,14 @@ pub async fn blocking<T: Send + 'static>(
     OTHERS.run(work).await
 }
 
-/// The same, but never shed: for what an operator needs most under load.
+/// Work that reads a body as it arrives.
+pub async fn uploading<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    UPLOADS.run(work).await
+}
+
+/// Work that is never shed: for what an operator needs most under load.
 pub async fn at_once<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {

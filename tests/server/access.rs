@@ -236,9 +236,11 @@ fn a_rate_limit_counts_each_query_of_a_batch() {
     std::thread::sleep(Duration::from_secs(wait));
     hasty.get("/v1/info").ok();
 
-    batching.collection("a").query_batch(vec![content("set", 1); 1000]);
+    let too_many = json!({"queries": vec![content("set", 1); 101]});
+    limited().collection("a").post("/query/batch", too_many).invalid("queries");
+    batching.collection("a").query_batch(vec![content("set", 1); 100]);
     assert!(
-        batching.get("/v1/info").expect(429).header("retry-after").parse::<u64>().unwrap() > 500
+        batching.get("/v1/info").expect(429).header("retry-after").parse::<u64>().unwrap() > 20
     );
 }
 

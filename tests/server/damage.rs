@@ -39,13 +39,7 @@ fn stored(mode: &str) -> (Server, Vec<Value>) {
 /// Returns whether `c` says that it is damaged. If it does not, it must be whole.
 fn is_noticed(server: &mut Server, items: &[Value], what: &str) -> bool {
     let verified = server.setup.command().args(VERIFY.split(' ')).output().unwrap();
-    if let Err(output) = server.try_start() {
-        assert!(
-            output.contains("upgrade nearveil") && !verified.status.success(),
-            "{what}: {output}"
-        );
-        return true;
-    }
+    server.try_start().unwrap_or_else(|output| panic!("{what}: {output}"));
     assert_eq!(server.collection("healthy").count(), 1);
     let (collection, listed) = (server.collection("c"), server.get("/v1/collections").ok());
     let is_damaged = listed["collections"][0]["index"]["state"] == "damaged";

@@ -166,7 +166,8 @@ fn an_import_goes_on_once_its_bad_line_is_fixed() {
         .saying("resuming after 4000")
         .saying("500 inserted, 0 replaced, 0 skipped")
         .text();
-    run(&server, "import c a.jsonl").saying("4500 skipped").text();
+    run(&server, "import c a.jsonl --if-exists fail").fails_with("409");
+    run(&server, "import c a.jsonl --if-exists skip").saying("4500 skipped").text();
     write(&server, "a.jsonl", file("another"));
     run(&server, "import c a.jsonl").fails_with("--id-prefix");
     assert!(
@@ -264,4 +265,50 @@ fn the_console_needs_no_key_and_may_load_nothing_from_elsewhere() {
     assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
     assert!(page.text.contains("main.js"));
     server.get("/console/main.js").expect(200);
+}
+
+#[test]
+fn a_file_that_grows_is_still_the_same_file_after_a_refusal() {
+    let server = Server::new();
+    let import = |lines: &str| {
+        write(&server, "a.jsonl", format!("{{\"vector\": [1, 2]}}\n{lines}"));
+        run(&server, "import c a.jsonl --mode none")
+    };
+    import("").text();
+    import(r#"{"vector": [1, 2, 3]}"#).fails_with("line 2");
+    import(r#"{"vector": [2, 3]}"#).saying("1 inserted, 1 replaced").text();
+}
+
+#[test]
+fn names_and_quotes_that_could_mislead_do_not() {
+    let server = Server::new();
+    let import = |name: &str, table: &str, flags: &str| {
+        write(&server, "t.csv", table);
+        run(&server, &format!("import {name} t.csv --mode none --kind text{flags}"))
+    };
+    let swallowing = "id\ttext\n1\t\"It was late\n2\tand we left.\"\n";
+    for (table, message) in [
+        ("lang,type,text\nen,img,one\nid,text,two\nen,img,three", "could be the header"),
+        (swallowing, "--quotes text"),
+        ("id,text\n1,one\ntext,id\ntwo,2", "another order"),
+        ("id,text,\u{1b}[2Jx,\u{1b}[2Jx\n1,a,b,c", "both \\u{1b}[2Jx"),
+    ] {
+        import("bad", table, "").fails_with(message);
+    }
+    import("raw", swallowing, " --quotes text").saying("2 inserted").text();
+    import("joined", &"\u{feff}\"id\",\"text\",fields\n1, \"a b\",physics\n".repeat(2), "").text();
+    assert_eq!(
+        all(&server, "joined"),
+        [json!({"id": "1", "text": "a b", "payload": {"fields": "physics"}})]
+    );
+
+    let person = json!({"id": "ann", "fields": {"id": "123", "name": "Ann"}});
+    server
+        .run("import people - --mode none --fields id,name", std::slice::from_ref(&person))
+        .text();
+    assert_eq!(all(&server, "people"), [person]);
+    let query = json!({"name": "Ann", "payload": {}, "filter": {"field": "n", "exists": true}});
+    assert!(
+        ids(&server.run("query people - --json --id-prefix x", &[query]).lines()[0]).is_empty()
+    );
 }

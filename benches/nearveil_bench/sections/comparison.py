@@ -21,7 +21,7 @@ from ..service import HOST
 from ..timing import ROUNDS, timed
 from ..truth.elements import shingles
 
-EPSILON, BINS, DUMMIES = 2, 256, 64
+EPSILON, BINS, DUMMIES = 2, 256, 68
 REQUESTERS, ITEMS = 8, 25
 PATH = "/v1/collections/sets"
 Set = frozenset[str]

@@ -67,7 +67,9 @@ impl Column {
         let content = match (settings.keeps_content(), &settings.spec().fields) {
             (false, _) => Vec::new(),
             (true, None) => vec![Self::Content(settings.spec().kind)],
-            (true, Some(names)) if names.iter().any(|it| it == "id" || it == "payload") => {
+            (true, Some(names))
+                if names.iter().any(|it| ["id", "payload"].contains(&&*it.to_lowercase())) =>
+            {
                 return Err(
                     "a field is named id or payload, as a column must be; export JSON lines",
                 );

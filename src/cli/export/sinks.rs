@@ -30,7 +30,10 @@ pub fn delimited(source: &Source, columns: &[Column], separator: u8, out: Output
     };
     source.pages(|items| {
         let write = |item: &Item| writer.write_record(columns.iter().map(|it| cell(it, item)));
-        Ok(parsed(items)?.iter().try_for_each(write)?)
+        parsed(items)?.iter().try_for_each(write).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error.into(),
+            _ => unreachable!("every row has the same columns"),
+        })
     })?;
     Ok(writer.flush()?)
 }

@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if items.numbers_rows()
         && input.id_prefix.is_none()
         && described["count"] != 0
-        && !bookmark.is_of_this_file()
+        && !bookmark.is_of_this_file
     {
         return Err(ROW_NUMBERS_COULD_REPLACE.into());
     }

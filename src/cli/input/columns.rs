@@ -2,7 +2,7 @@
 
 use super::{Header, Input};
 use crate::cli::Failure;
-use crate::model::{KindName, SettingsSpec};
+use crate::model::{KindName, SettingsSpec, SketchedBy};
 
 /// The fields of an item that hold content in a form of their own.
 const ENCODED_CONTENT: [&str; 3] = ["vector_b64", "sketch", "fields"];
@@ -13,6 +13,7 @@ pub struct Wanted<'a> {
     /// Empty if the vectors are in another file.
     content: Vec<&'a str>,
     is_content_named: bool,
+    takes_sketches: bool,
     id: Option<&'a str>,
     is_id_required: bool,
     numbers: &'a [String],
@@ -94,17 +95,29 @@ impl<'a> Wanted<'a> {
             kind,
             is_id_required: input.id_column.is_some() || content.is_empty(),
             id: input.id_column.as_deref().or(usual_id),
+            takes_sketches: settings.sketched_by == Some(SketchedBy::Client),
             is_content_named: named.is_some() || content.is_empty(),
             content,
             numbers: &input.number_columns,
         })
     }
 
+    /// A column that happens to have such a name gives way to the usual one for the content.
     fn encoded_content(&self, names: &[String]) -> Option<(&'static str, usize)> {
-        let is_declared = |name: &str| self.content.iter().any(|it| folded(it) == folded(name));
-        let usable =
-            ENCODED_CONTENT.into_iter().filter(|name| !self.is_content_named && !is_declared(name));
-        usable.into_iter().find_map(|name| Some((name, names.iter().position(|it| it == name)?)))
+        let has_usual = || {
+            self.content.iter().any(|name| {
+                !places(names, name).is_empty()
+                    && (self.kind != KindName::Fields || folded(name) != "id")
+            })
+        };
+        let usable = ENCODED_CONTENT.into_iter().filter(|&name| match name {
+            "sketch" => self.takes_sketches,
+            "fields" => self.kind == KindName::Fields && !has_usual(),
+            _ => self.kind == KindName::Vector && !has_usual(),
+        });
+        let mut found =
+            usable.filter_map(|name| Some((name, names.iter().position(|it| it == name)?)));
+        found.next().filter(|_| !self.is_content_named)
     }
 
     /// The names that a header needs and this one lacks.
@@ -172,7 +185,11 @@ impl<'a> Wanted<'a> {
                 ContentAt::Column(kind.name(), only(name)?.expect("it is not missing"))
             }
         };
-        let id = self.id.map(only).transpose()?.flatten();
+        // Beside content in a column of its own, `id` is the id whatever the fields are named.
+        let usual_id = matches!(content, ContentAt::Column(..))
+            .then_some("id")
+            .filter(|_| self.kind == KindName::Fields);
+        let id = self.id.or(usual_id).map(only).transpose()?.flatten();
         let mut is_other = vec![true; names.len()];
         let taken = match &content {
             ContentAt::Column(_, at) => vec![*at],

@@ -1,8 +1,9 @@
 //! Reads CSV and TSV. The header is known by the names in it, and settles the separator.
 
-use std::io::{self, Cursor, Read};
+use std::io::{Cursor, Read};
 
 use super::columns::Wanted;
+use super::delimited_rows::{Quotes, Row, Rows};
 use super::{Cell, Header, Table};
 use crate::cli::Failure;
 use crate::cli::lines::{Place, at_line};
@@ -12,14 +13,6 @@ const SEPARATORS: [u8; 5] = *b"\x1f,;\t|";
 /// How far the header is looked for.
 const TITLE_ROWS: usize = 50;
 const START_BYTES: u64 = 1 << 20;
-const NOT_UTF8: &str = "is not UTF-8; save the file as \"CSV UTF-8\"";
-
-/// A row that is not empty, with its cells trimmed.
-struct Row {
-    /// The line on which it starts.
-    line: usize,
-    cells: Vec<String>,
-}
 
 /// Whether a spreadsheet would run `text`, or would once an apostrophe was taken off. `export` puts
 /// one more before such a cell, and reading takes it off again.
@@ -38,13 +31,14 @@ fn cell(mut text: String) -> Cell {
 pub fn read(
     mut file: impl Read + 'static,
     wanted: &Wanted,
+    quotes: Option<Quotes>,
     notes: &mut Vec<String>,
 ) -> Result<Table, Failure> {
     let mut start = Vec::new();
     let read = file.by_ref().take(START_BYTES).read_to_end(&mut start);
     read.map_err(|error| format!("cannot read the file: {error}"))?;
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start);
-    let (separator, place, header) = find_header(start, wanted)?;
+    let (separator, place, header) = find_header(start, wanted, quotes)?;
     if place > 0 {
         notes.push(format!(
             "the header is on line {}; what is above it is passed over",
@@ -52,7 +46,8 @@ pub fn read(
         ));
     }
     let names = header.cells.clone();
-    let rows = Rows::new(Cursor::new(start.to_vec()).chain(file), separator).skip(place + 1);
+    let rows =
+        Rows::new(Cursor::new(start.to_vec()).chain(file), separator, quotes).skip(place + 1);
     // Files that were joined end to end repeat their header.
     let is_header = {
         let names = names.clone();
@@ -67,8 +62,12 @@ pub fn read(
 }
 
 /// The separator, the number of rows above the header, and the header.
-fn find_header(start: &[u8], wanted: &Wanted) -> Result<(u8, usize, Row), Failure> {
-    let rows = |separator| Rows::new(start, separator).take(TITLE_ROWS + 1);
+fn find_header(
+    start: &[u8],
+    wanted: &Wanted,
+    quotes: Option<Quotes>,
+) -> Result<(u8, usize, Row), Failure> {
+    let rows = |separator| Rows::new(start, separator, quotes).take(TITLE_ROWS + 1);
     let candidates = SEPARATORS.into_iter().flat_map(|separator| {
         rows(separator).enumerate().filter_map(move |(at, row)| Some((separator, at, row.ok()?)))
     });
@@ -90,12 +89,14 @@ fn find_header(start: &[u8], wanted: &Wanted) -> Result<(u8, usize, Row), Failur
     // A record can happen to hold the word "text". The records above it must not pass for titles.
     let width = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     let mut above = rows(separator).take(place).flatten();
-    match above.find(|row| width(row) >= width(&header).max(2)) {
-        Some(row) if !wanted.has_id_in(&header.cells) => Err(at_line(
+    let is_rival =
+        |row: &Row| !wanted.has_id_in(&header.cells) || wanted.missing_from(&row.cells).is_empty();
+    match above.find(|row| width(row) >= width(&header).max(2) && is_rival(row)) {
+        Some(row) => Err(at_line(
             row.line,
             format!("is as wide as line {}, so either could be the header", header.line),
         )),
-        _ => Ok((separator, place, header)),
+        None => Ok((separator, place, header)),
     }
 }
 
@@ -106,93 +107,21 @@ fn fitted(mut row: Row, names: &[String]) -> Result<Row, Failure> {
         |cells: &[String]| cells.iter().rposition(|it| !it.is_empty()).map_or(0, |at| at + 1);
     let (cells, columns) = (row.cells.len(), used(names));
     if cells < columns || used(&row.cells) > names.len() {
-        let advice = if cells > columns { "; quote a cell that holds the separator" } else { "" };
+        let advice = if cells > columns {
+            "; quote a cell that holds the separator, with no space before the quote"
+        } else {
+            ""
+        };
         let cause = format!("the header has {columns} cells, but this row has {cells}{advice}");
         return Err(at_line(row.line, cause));
     }
     row.cells.resize(names.len(), String::new());
+    let is_among = |these: &[String], those: &[String]| these.iter().all(|it| those.contains(it));
+    if columns > 1 && is_among(&row.cells, names) && is_among(names, &row.cells) {
+        return Err(at_line(
+            row.line,
+            "is the header again in another order; import the parts apart",
+        ));
+    }
     Ok(row)
-}
-
-/// Keeps what is read through it. The csv crate lets an open quote swallow the rows after it, and
-/// does not count the blank lines before a row, so both are worked out from a row's own bytes.
-struct Recorded<R> {
-    source: R,
-    bytes: std::collections::VecDeque<u8>,
-}
-
-impl<R: Read> Read for Recorded<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-        self.bytes.extend(&buffer[..count]);
-        Ok(count)
-    }
-}
-
-/// The rows that are not empty.
-struct Rows<R> {
-    reader: csv::Reader<Recorded<R>>,
-    line: usize,
-    last_byte: u8,
-}
-
-impl<R: Read> Rows<R> {
-    fn new(source: R, separator: u8) -> Self {
-        let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(separator).has_headers(false).flexible(true);
-        let reader = builder.from_reader(Recorded { source, bytes: Default::default() });
-        Self { reader, line: 1, last_byte: 0 }
-    }
-
-    fn count_lines(&mut self, bytes: &[u8]) {
-        for at in memchr::memchr2_iter(b'\r', b'\n', bytes) {
-            let before = at.checked_sub(1).map_or(self.last_byte, |before| bytes[before]);
-            self.line += usize::from(bytes[at] == b'\r' || before != b'\r');
-        }
-        self.last_byte = bytes.last().copied().unwrap_or(self.last_byte);
-    }
-
-    fn next_row(&mut self) -> Result<Option<Row>, Failure> {
-        let (from, mut record) = (self.reader.position().byte(), csv::ByteRecord::new());
-        if !self.reader.read_byte_record(&mut record).map_err(|it| at_line(self.line, it))? {
-            return Ok(None);
-        }
-        let length = (self.reader.position().byte() - from) as usize;
-        let mut bytes = vec![0; length];
-        self.reader.get_mut().bytes.read_exact(&mut bytes)?;
-        let (blank, written) =
-            bytes.split_at(bytes.iter().take_while(|it| b"\r\n".contains(it)).count());
-        self.count_lines(blank);
-        let line = self.line;
-        self.count_lines(written);
-        let record = csv::StringRecord::from_byte_record(record);
-        let record = record.map_err(|_| at_line(line, NOT_UTF8))?;
-        if !are_quotes_closed(&record, written) {
-            let cause = "a cell starts with a quote and does not end with one; put quotes round \
-                         the whole cell, and double those within it";
-            return Err(at_line(line, cause));
-        }
-        let trimmed = |cell: &str| cell.trim_start_matches('\u{feff}').trim().into();
-        Ok(Some(Row { line, cells: record.iter().map(trimmed).collect() }))
-    }
-}
-
-fn are_quotes_closed(record: &csv::StringRecord, mut written: &[u8]) -> bool {
-    record.iter().all(|cell| {
-        let quoted =
-            written.starts_with(b"\"").then(|| format!("\"{}\"", cell.replace('"', "\"\"")));
-        let spelling = quoted.as_deref().unwrap_or(cell).as_bytes();
-        let is_as_written = written.starts_with(spelling);
-        written = written.get(spelling.len() + 1..).unwrap_or_default();
-        is_as_written
-    })
-}
-
-impl<R: Read> Iterator for Rows<R> {
-    type Item = Result<Row, Failure>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        std::iter::from_fn(|| self.next_row().transpose())
-            .find(|row| !row.as_ref().is_ok_and(|row| row.cells.iter().all(String::is_empty)))
-    }
 }

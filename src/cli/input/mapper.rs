@@ -9,6 +9,7 @@ use super::columns::{ContentAt, Layout, Wanted};
 use super::{Cell, Header, Input, OtherColumns};
 use crate::api::{self, BadJson, Entries};
 use crate::cli::Failure;
+use crate::cli::format::Format;
 use crate::cli::lines::{Line, Place};
 
 pub struct Mapper<'a> {
@@ -114,9 +115,7 @@ impl<'a> Mapper<'a> {
                     _ => "is not a JSON object; for a table, pass --format csv".into(),
                 })
             })?;
-        if self.other_columns == OtherColumns::Options && !is_remapped {
-            return Ok(line);
-        }
+        let is_query = self.other_columns == OtherColumns::Options;
         let names = entries.iter().map(|(name, _)| &*name.0);
         if !self
             .layout
@@ -124,7 +123,12 @@ impl<'a> Mapper<'a> {
             .is_some_and(|it| it.names.iter().map(String::as_str).eq(names.clone()))
         {
             let header = Header { place: line.place, names: names.map(String::from).collect() };
-            self.layout = Some(self.wanted.layout(header, true)?);
+            match self.wanted.layout(header, true) {
+                Ok(layout) => self.layout = Some(layout),
+                // It may be a query by id.
+                Err(_) if is_query && !is_remapped => return Ok(line),
+                Err(error) => return Err(error),
+            }
         }
         let cell = |(_, value): &(_, &RawValue)| match value.get() {
             "null" => Cell::Empty,
@@ -153,7 +157,9 @@ impl<'a> Mapper<'a> {
         cells: &mut [Cell],
         vector: Option<Cell>,
     ) -> Outcome<String> {
-        if *self.has_ids.get_or_insert(layout.id.is_some()) != layout.id.is_some() {
+        let has_options =
+            self.other_columns == OtherColumns::Options && self.input.format() == Format::Jsonl;
+        if !has_options && *self.has_ids.get_or_insert(layout.id.is_some()) != layout.id.is_some() {
             return Err("some lines have an id, and some have none".into());
         }
         let id = match layout.id.map(|at| &cells[at]) {
@@ -168,9 +174,18 @@ impl<'a> Mapper<'a> {
         let prefix = self.input.id_prefix.as_deref().unwrap_or_default();
         let (field, content) = content(layout, cells, vector)?;
         let mut text = String::with_capacity(content.len() + 64);
-        let _ = write!(text, r#"{{"id":{},"{field}":{content}"#, quoted(&[prefix, &id].concat()));
-        if let Some(payload) = self.payload(layout, cells)? {
-            let _ = write!(text, r#","payload":{payload}"#);
+        let _ = write!(text, r#"{{"{field}":{content}"#);
+        if layout.id.is_some() || !has_options {
+            let _ = write!(text, r#","id":{}"#, quoted(&[prefix, &id].concat()));
+        }
+        if has_options {
+            // A misspelt one must be refused, and not left out.
+            for &(at, _) in &layout.others {
+                let Some(value) = take(&mut cells[at]).into_json() else { continue };
+                let _ = write!(text, ",{}:{value}", quoted(&layout.names[at]));
+            }
+        } else if let Some(payload) = self.payload(layout, cells)? {
+            let _ = write!(text, r#","payload":{}"#, payload.replace(['\n', '\r'], " "));
         }
         Ok(text + "}")
     }

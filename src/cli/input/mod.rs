@@ -5,6 +5,7 @@
 
 mod columns;
 mod delimited;
+mod delimited_rows;
 mod mapper;
 mod npy;
 mod parquet;
@@ -43,6 +44,9 @@ pub struct Input {
     /// Columns of CSV or TSV that are numbers in the payload, and not strings
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     number_columns: Vec<String>,
+    /// CSV and TSV: what a quote at the start of a cell means [default: enclose]
+    #[arg(long)]
+    quotes: Option<delimited_rows::Quotes>,
     /// A .npy file with a vector for each row of the other file, which has the ids
     #[arg(long, value_name = "FILE", conflicts_with = "content_column")]
     vectors: Option<PathBuf>,
@@ -61,7 +65,7 @@ pub enum OtherColumns {
     Payload,
     /// With a sentence that says why.
     LeftOut(&'static str),
-    /// JSON lines are queries, and pass as they are. A table's are left out.
+    /// Those of JSON lines are a query's options. A table's are left out.
     Options,
 }
 
@@ -127,7 +131,7 @@ impl Input {
         let open = || lines::open(self.path(), bar);
         let (header, rows) = match self.format() {
             Format::Jsonl => return Ok((None, Rows::Objects(Box::new(lines::read(open()?))))),
-            Format::Csv | Format::Tsv => delimited::read(open()?, wanted, notes)?,
+            Format::Csv | Format::Tsv => delimited::read(open()?, wanted, self.quotes, notes)?,
             Format::Npy => npy::read(open()?)?.1,
             Format::Parquet => parquet::read(self.path(), wanted, bar)?,
         };

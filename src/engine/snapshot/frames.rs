@@ -9,8 +9,9 @@ use crate::engine::{Error, Result};
 use crate::memory::{self, Reservation};
 
 const FIRST_LINE: &[u8] = b"nearveil snapshot\n";
-/// The copies of a frame that a restore holds at once.
-const COPIES: usize = 4;
+/// The copies that a restore makes of a frame.
+const COPIES: usize = 3;
+const STEP_BYTES: usize = 2 << 20;
 
 pub const ALTERED: Error = Error::BadSnapshot("it was altered or damaged");
 
@@ -53,9 +54,13 @@ impl<R: Read> FrameReader<R> {
 
     /// The buffer grows with what arrives, and not with what a length claims.
     fn take(&mut self, length: usize) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(length.min(4 << 20));
-        if self.source.by_ref().take(length as u64).read_to_end(&mut bytes).ok() != Some(length) {
-            return Err(Error::BadSnapshot("it is cut short"));
+        let mut bytes = Vec::with_capacity(length.min(STEP_BYTES));
+        while bytes.len() < length {
+            memory::check(bytes.len())?;
+            let step = STEP_BYTES.min(length - bytes.len());
+            if self.source.by_ref().take(step as u64).read_to_end(&mut bytes).ok() != Some(step) {
+                return Err(Error::BadSnapshot("it is cut short"));
+            }
         }
         self.hasher.update(&bytes);
         Ok(bytes)
@@ -67,8 +72,9 @@ impl<R: Read> FrameReader<R> {
         if length != !complement {
             return Err(ALTERED);
         }
-        let room = memory::reserve(COPIES * length as usize)?;
-        Ok(Some((self.take(length as usize)?, room)).filter(|_| length > 0))
+        let bytes = self.take(length as usize)?;
+        let room = memory::reserve(COPIES * bytes.len())?;
+        Ok(Some((bytes, room)).filter(|_| length > 0))
     }
 
     pub fn check_end(mut self, hash_key: &Key) -> Result<()> {

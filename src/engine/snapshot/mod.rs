@@ -18,8 +18,12 @@ use self::frames::FrameWriter;
 use super::log::{Log, Logged};
 use super::survivors::Survivors;
 use super::{Collection, Result};
+use crate::memory::{self, Reservation};
 use crate::privacy::Sealer;
 use crate::store::RowNumber;
+
+/// The pieces that are on their way at once.
+const PIECES_BYTES: usize = 4 << 20;
 
 struct SnapshotWriter {
     collection: Arc<Collection>,
@@ -31,11 +35,13 @@ struct SnapshotWriter {
     /// `None` after the end, or an error.
     frames: Option<FrameWriter>,
     _running: Arc<()>,
+    _room: Reservation,
 }
 
 impl Collection {
     /// The pieces of a snapshot. Writes go on meanwhile, and are not in it.
-    pub fn snapshot(self: Arc<Self>) -> impl Iterator<Item = Result<Vec<u8>>> + Send {
+    pub fn snapshot(self: Arc<Self>) -> Result<impl Iterator<Item = Result<Vec<u8>>> + Send> {
+        let _room = memory::reserve(size_of::<RowNumber>() * self.count() + PIECES_BYTES)?;
         let (log, head, alive) =
             self.peek(|state| (state.log.clone(), state.head, state.items.live_rows()));
         let (manifest, mut frames) =
@@ -49,8 +55,9 @@ impl Collection {
             frames: Some(frames),
             _running: self.snapshots.clone(),
             collection: self,
+            _room,
         };
-        std::iter::once(Ok(first)).chain(std::iter::from_fn(move || writer.piece().transpose()))
+        Ok(std::iter::once(Ok(first)).chain(std::iter::from_fn(move || writer.piece().transpose())))
     }
 
     pub(super) fn is_being_snapshotted(&self) -> bool {

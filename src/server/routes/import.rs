@@ -12,7 +12,7 @@ use crate::server::body::{self, Upload};
 use crate::server::extract::Named;
 use crate::server::problem::Problem;
 use crate::server::reply::{Reply, json};
-use crate::server::work::blocking;
+use crate::server::work::uploading;
 
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -46,7 +46,7 @@ pub async fn import(Named(collection): Named, RawQuery(query): RawQuery, upload:
             .into());
         }
     };
-    blocking(move || {
+    uploading(move || {
         let mut importer =
             Importer { collection: &collection, if_exists, written: Written::default(), lines: 0 };
         let mut reader = BufReader::with_capacity(1 << 16, upload);

@@ -51,7 +51,7 @@ pub async fn query_batch(Named(collection): Named, caller: Caller, Body(body): B
         for (at, query) in queries.iter().enumerate() {
             caller.check_query(query, name, Some(at))?;
         }
-        caller.key().inspect(|key| key.owe(queries.len().saturating_sub(1)));
+        caller.pay_for_batch(queries.len())?;
         let answers = collection.query_batch(&queries, pace)?;
         large_json(&BatchReply::new(&answers, caller.may(Scope::Read, name)))
     })

@@ -9,7 +9,7 @@ use crate::server::body::Upload;
 use crate::server::caller::{Caller, forbidden};
 use crate::server::extract::{Loaded, Named, OwnerKey, Segment, key_in_header};
 use crate::server::reply::{Reply, json, streamed};
-use crate::server::work::blocking;
+use crate::server::work::{blocking, uploading};
 
 /// Take a snapshot
 ///
@@ -20,7 +20,7 @@ use crate::server::work::blocking;
     responses((status = 200, description = "The snapshot.", body = inline(super::Bytes),
         content_type = "application/octet-stream")))]
 pub async fn take(Named(collection): Named) -> Reply {
-    blocking(move || Ok(streamed("application/octet-stream", collection.snapshot()))).await
+    blocking(move || Ok(streamed("application/octet-stream", collection.snapshot()?))).await
 }
 
 /// Restore a snapshot
@@ -42,7 +42,7 @@ pub async fn restore(
 ) -> Reply {
     let (name, old_key) =
         (CollectionName::new(&name)?, key_in_header(&headers, "nearveil-snapshot-key")?);
-    blocking(move || {
+    uploading(move || {
         let snapshot = SnapshotReader::new(upload)?;
         // Otherwise the server would open one tenant's stolen snapshot for another.
         if !caller.may(Scope::Admin, snapshot.source().as_str()) {

@@ -26,7 +26,7 @@ static SNAPSHOTS: LazyLock<Vec<Vec<Vec<u8>>>> = LazyLock::new(|| {
         let name = CollectionName::new("source").unwrap();
         let (collection, _) = ENGINE.create(name, settings.clone(), None).unwrap();
         collection.upsert((0..3).map(item).collect(), IfExists::Fail).unwrap();
-        let pieces = collection.snapshot().map(Result::unwrap).collect();
+        let pieces = collection.snapshot().unwrap().map(Result::unwrap).collect();
         ENGINE.drop_collection("source").unwrap();
         pieces
     });
