@@ -14,9 +14,6 @@ use crate::model::{
 };
 use crate::sketch::{Elements, Rotation};
 
-/// Rotation and noise can take a coordinate past the limit on input, but not this far.
-const LARGEST_STORED: f32 = 1e18;
-
 /// The randomness that a collection adds. The leakage report reads its cost from this same value.
 #[derive(Debug, Clone, Copy)]
 pub enum Mechanism {
@@ -118,15 +115,12 @@ impl Guard {
 
     /// Whether a release that was read from outside has the shape of those that this guard makes.
     pub fn admits(&self, Release { payload, body, .. }: &Release) -> bool {
-        let fits = |values: &[f32], dim| {
-            values.len() == dim && values.iter().all(|value| value.abs() <= LARGEST_STORED)
-        };
         let has_shape = match (body, &self.pipeline) {
             (Body::Vector(values), Pipeline::Vectors(it)) => {
-                it.keeps_records() && fits(values, it.sketch_dim())
+                it.keeps_records() && it.could_store(values)
             }
             (Body::HiddenVector(hidden), Pipeline::Vectors(it)) => {
-                !it.keeps_records() && fits(&hidden.0, it.sketch_dim())
+                !it.keeps_records() && it.could_store(&hidden.0)
             }
             (Body::Set(sketch, _), Pipeline::Sets { settings, lossy: None, .. }) => {
                 match (&sketch.elements, settings.keep, settings.source == Source::Set) {

@@ -143,6 +143,16 @@ impl VectorPipeline {
         check_vector("sketch", values, self.sketch_dim(), self.metric)
     }
 
+    /// Whether stored coordinates could have come from here.
+    pub fn could_store(&self, values: &[f32]) -> bool {
+        // Rotation and noise can take a coordinate past the limit on input, but not this far.
+        const LARGEST: f32 = 1e18;
+        let may_be_zero = self.metric != Metric::Cosine || self.noise().is_some();
+        values.len() == self.sketch_dim()
+            && values.iter().all(|value| value.abs() <= LARGEST)
+            && (may_be_zero || values.iter().any(|&value| value != 0.0))
+    }
+
     /// What is stored of a record's sketch. With every block at length 1, the cosine of two
     /// vectors is the mean of their blocks' cosines.
     pub fn to_store(&self, mut values: Vec<f32>) -> Vec<f32> {

@@ -127,10 +127,57 @@ impl Engine {
         self.with_new_store(&manifest.clone(), |store| {
             snapshot.copy_to(&Log::new(store.clone(), &manifest), &source)?;
             let collection = self.assemble(manifest, store)?;
+            // Scrolling goes by first rows, and would miss an item that shared one.
+            if collection.peek(|state| state.items.from(0).count() != state.items.count()) {
+                return Err(ALTERED);
+            }
             collection.held.check_growth(0)?;
             let _changing = self.changing.lock();
             self.check_vacancy(collection.name())?;
             self.publish(collection)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::frames::FrameWriter;
+    use super::*;
+    use crate::model::{Content, Id, IfExists, Record};
+
+    /// Restores a snapshot of two vectors whose rows were edited, and whose tag was made good.
+    fn restore_forged(edit: impl FnOnce(&mut [u8])) -> Result<usize> {
+        let (engine, name) = (Engine::in_memory(), |name| CollectionName::new(name).unwrap());
+        let settings = r#"{"kind": "vector", "dim": 1, "privacy": {"mode": "none"}}"#;
+        let (source, _) =
+            engine.create(name("a"), serde_json::from_str(settings).unwrap(), None)?;
+        let record = |id| Record {
+            id: Id::new(id).unwrap(),
+            content: Content::Vector(vec![1.0].into()),
+            payload: None,
+        };
+        source.upsert(vec![record("x"), record("y")], IfExists::Fail)?;
+        let mut rows = source.clone().snapshot()?.nth(1).unwrap()?.split_off(8);
+        edit(&mut rows);
+        let mut frames = FrameWriter::default();
+        let pieces = [
+            frames.frame(&source.manifest.to_bytes()),
+            frames.frame(&rows),
+            frames.end(&source.manifest.keys.hash),
+        ];
+        Ok(engine
+            .restore(name("b"), SnapshotReader::new(&pieces.concat()[..])?, None, None)?
+            .count())
+    }
+
+    #[test]
+    fn rows_that_no_collection_could_hold_are_refused_whatever_the_tag() {
+        assert_eq!(restore_forged(|_| {}).unwrap(), 2);
+        // The two rows have one length. Each has its number, length, variant, and then first row.
+        let shared_first_row = |rows: &mut [u8]| rows[rows.len() / 2 + 3] = 0;
+        let zero_vector = |rows: &mut [u8]| rows.last_chunk_mut::<4>().unwrap().fill(0);
+        for edit in [shared_first_row, zero_vector] {
+            assert!(matches!(restore_forged(edit), Err(Error::BadSnapshot(_))));
+        }
     }
 }

@@ -89,6 +89,8 @@ impl Scoring<'_> {
 
     fn score(&self, merit: f64) -> f32 {
         (match self.metric {
+            // Noise can leave a vector of length 0.
+            Metric::Cosine if merit.is_nan() => 0.0,
             Metric::Cosine => (merit * self.probe.cosine_gain).clamp(-1.0, 1.0),
             Metric::L2 => (-merit - self.probe.distance_excess).max(0.0).sqrt(),
             Metric::Dot => merit,
