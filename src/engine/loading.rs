@@ -74,10 +74,12 @@ impl Error {
     }
 
     pub(super) fn cause(&self) -> String {
-        match self {
-            Self::Store(error) if let StoreError::Damaged(cause) = &**error => cause.clone(),
-            error => format!("a file is missing or cut short ({error})"),
+        if let Self::Store(error) = self
+            && let StoreError::Damaged(cause) = &**error
+        {
+            return cause.clone();
         }
+        format!("a file is missing or cut short ({self})")
     }
 }
 

@@ -50,7 +50,8 @@ fn check_life(kind: &str, mode: &str) {
     let answers = server.run("query c - --json --secret-file secret -k 2", &queries).lines();
     assert_eq!(answers.len(), 5);
     for (number, answer) in answers.iter().enumerate() {
-        assert_eq!((ids(answer)[0], &answer["id"]), (&*number.to_string(), &json!(number)));
+        let id = number.to_string();
+        assert_eq!((ids(answer)[0], &answer["id"]), (&*id, &json!(id)));
         assert!(scores(answer)[0] > if is_lossy(mode) { 0.5 } else { 0.999 }, "{answer}");
     }
     server.run("query c - --json --secret-file other", &queries).fails_with("409");

@@ -167,6 +167,10 @@ impl Drill {
         }
         self.server.start();
         self.writers.iter_mut().for_each(Writer::check);
+        // With too much garbage, no purge would get near its end before the kill.
+        if matches!(during, During::Training | During::Start) {
+            self.writers.iter().for_each(|writer| writer.collection.purge());
+        }
 
         let restored = self.server.collection("restored");
         let exists = restored.get("").status != 404;

@@ -11,6 +11,8 @@ from .drill import DrillError, wait_until
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 300
+# The server closes a connection that has been silent for 30 seconds.
+REUSE_SECONDS = 15
 
 
 def encoded(body: Any) -> bytes:
@@ -50,7 +52,7 @@ class Client:
         self.port, self.key = port, key
         self.headers = {"Authorization": f"Bearer {key}"}
         self.keeps_alive = False
-        self.kept = self.connection()
+        self.kept, self.kept_used_at = self.connection(), 0.0
 
     def connection(self) -> HTTPConnection:
         return HTTPConnection(HOST, self.port, timeout=PATIENCE_SECONDS)
@@ -58,6 +60,10 @@ class Client:
     def send(self, method: str, path: str, body: Any = b"", discard: bool = False) -> Reply:
         """With `discard`, the body of a success is read and not kept."""
         body, started = encoded(body), time.monotonic()
+        if self.keeps_alive:
+            if started - self.kept_used_at > REUSE_SECONDS:
+                self.kept.close()
+            self.kept_used_at = started
         connection = self.kept if self.keeps_alive else self.connection()
         try:
             connection.request(method, path, body, self.headers)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 from . import records
-from .client import Client, path_of
+from .client import Client, encoded, path_of
 from .drill import DrillError
 from .records import KINDS, MODES, Json
 
@@ -32,6 +32,7 @@ class Workload:
         # With how often each is taken.
         self.steps: dict[Step, float] = {
             self.upsert: 20,
+            self.import_lines: 2,
             self.delete: 8,
             self.amend: 4,
             self.query: 40,
@@ -66,6 +67,12 @@ class Workload:
         if collection.endswith("-none") and self.random.random() < 0.5:
             body["unless_similar"] = 0.999
         self.client.post(collection, "/items", body)
+        self.stored[collection].update(names)
+
+    def import_lines(self, collection: str) -> None:
+        names = [str(number) for number in self.random.sample(range(IDS), 10)]
+        lines = b"\n".join(encoded(self.item(collection, name)) for name in names)
+        self.client.post(collection, "/import", lines)
         self.stored[collection].update(names)
 
     def delete(self, collection: str) -> None:
