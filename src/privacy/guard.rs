@@ -131,7 +131,9 @@ impl Guard {
                     (Elements::Narrow(it), Keep::Exact, false) => {
                         let mut distinct = sketch.clone();
                         distinct.make_distinct();
+                        // To the kernels, 0 is an empty place.
                         !it.is_empty()
+                            && !it.contains(&0)
                             && matches!(distinct.elements, Elements::Narrow(left) if left.len() == it.len())
                     }
                     _ => false,

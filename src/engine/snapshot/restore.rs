@@ -145,17 +145,17 @@ mod tests {
     use super::*;
     use crate::model::{Content, Id, IfExists, Record};
 
-    /// Restores a snapshot of two vectors whose rows were edited, and whose tag was made good.
-    fn restore_forged(edit: impl FnOnce(&mut [u8])) -> Result<usize> {
+    /// Restores a snapshot of two items whose rows were edited, and whose tag was made good.
+    fn restore_forged(content: &Content, edit: impl FnOnce(&mut [u8])) -> Result<usize> {
         let (engine, name) = (Engine::in_memory(), |name| CollectionName::new(name).unwrap());
-        let settings = r#"{"kind": "vector", "dim": 1, "privacy": {"mode": "none"}}"#;
+        let settings = match content {
+            Content::Vector(_) => r#"{"kind": "vector", "dim": 1, "privacy": {"mode": "none"}}"#,
+            _ => r#"{"kind": "text", "keep_text": false, "privacy": {"mode": "none"}}"#,
+        };
         let (source, _) =
             engine.create(name("a"), serde_json::from_str(settings).unwrap(), None)?;
-        let record = |id| Record {
-            id: Id::new(id).unwrap(),
-            content: Content::Vector(vec![1.0].into()),
-            payload: None,
-        };
+        let record =
+            |id| Record { id: Id::new(id).unwrap(), content: content.clone(), payload: None };
         source.upsert(vec![record("x"), record("y")], IfExists::Fail)?;
         let mut rows = source.clone().snapshot()?.nth(1).unwrap()?.split_off(8);
         edit(&mut rows);
@@ -172,12 +172,21 @@ mod tests {
 
     #[test]
     fn rows_that_no_collection_could_hold_are_refused_whatever_the_tag() {
-        assert_eq!(restore_forged(|_| {}).unwrap(), 2);
+        let vector = Content::Vector(vec![1.0].into());
+        assert_eq!(restore_forged(&vector, |_| {}).unwrap(), 2);
         // The two rows have one length. Each has its number, length, variant, and then first row.
         let shared_first_row = |rows: &mut [u8]| rows[rows.len() / 2 + 3] = 0;
         let zero_vector = |rows: &mut [u8]| rows.last_chunk_mut::<4>().unwrap().fill(0);
         for edit in [shared_first_row, zero_vector] {
-            assert!(matches!(restore_forged(edit), Err(Error::BadSnapshot(_))));
+            assert!(matches!(restore_forged(&vector, edit), Err(Error::BadSnapshot(_))));
         }
+
+        // A row ends with its last shingle, and then a byte that says no text is kept.
+        let text = Content::Text("one".into());
+        let with_shingle = |byte| {
+            restore_forged(&text, |rows| rows.last_chunk_mut::<5>().unwrap()[..4].fill(byte))
+        };
+        assert_eq!(with_shingle(7).unwrap(), 2);
+        assert!(matches!(with_shingle(0), Err(Error::BadSnapshot(_))));
     }
 }
