@@ -206,6 +206,8 @@ def run(drill: Drill) -> None:
         it.free_space()
 
     with scene(drill, "filled by another file while idle") as it:
+        # A purge with nothing to erase needs no space.
+        drill.expect_only("deletes", [at.delete(it.server.client, 10) for at in it.ledgers], "200")
         fill(it.filler)
         it.check_full(FULL)
         others = [
