@@ -97,11 +97,11 @@ impl Rebuild<'_> {
     fn run(&self) -> Result<()> {
         let collection = self.collection;
         // A write is shown all at once, so the read lock alone gives a consistent view.
-        let (head, garbage, alive) =
-            collection.peek(|old| (old.head, old.garbage, old.items.live_rows()));
+        let (head, garbage, alive, ledger) = collection
+            .peek(|old| (old.head, old.garbage, old.items.live_rows(), old.ledger.clone()));
 
         let mut state = RwLock::new(State::new(self.new_log.clone(), self.empty_index(&alive)?));
-        let mut survivors = Survivors::new(alive);
+        let mut survivors = Survivors::new(alive, ledger);
         self.copy(&state, 0..head, |logged| survivors.keep(&collection.guard, logged))?;
         survivors.check_complete()?;
         state.get_mut().garbage = if self.is_purge() { Garbage::default() } else { garbage };

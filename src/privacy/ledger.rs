@@ -7,7 +7,7 @@ use std::collections::HashMap;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LedgerKey(pub(super) [u8; 16]);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ledger(HashMap<LedgerKey, u32>);
 
 impl Ledger {
@@ -19,6 +19,11 @@ impl Ledger {
     pub fn record(&mut self, key: LedgerKey, releases: u32) {
         let known = self.0.entry(key).or_default();
         *known = releases.max(*known);
+    }
+
+    /// Strikes `key` out if that is its count, and returns whether it was.
+    pub fn take(&mut self, key: LedgerKey, releases: u32) -> bool {
+        self.releases(key) == releases && self.0.remove(&key).is_some()
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -41,16 +41,20 @@ struct SnapshotWriter {
 impl Collection {
     /// The pieces of a snapshot. Writes go on meanwhile, and are not in it.
     pub fn snapshot(self: Arc<Self>) -> Result<impl Iterator<Item = Result<Vec<u8>>> + Send> {
-        let _room = memory::reserve(size_of::<RowNumber>() * self.count() + PIECES_BYTES)?;
-        let (log, head, alive) =
-            self.peek(|state| (state.log.clone(), state.head, state.items.live_rows()));
+        let ledger_bytes = self.peek(|state| state.ledger.memory_bytes());
+        let _room =
+            memory::reserve(size_of::<RowNumber>() * self.count() + ledger_bytes + PIECES_BYTES)?;
+        let (log, head, survivors) = self.peek(|state| {
+            let survivors = Survivors::new(state.items.live_rows(), state.ledger.clone());
+            (state.log.clone(), state.head, survivors)
+        });
         let (manifest, mut frames) =
             (self.manifest.with_fresh_sealing_key(), FrameWriter::default());
         let first = frames.frame(&manifest.to_bytes());
         let mut writer = SnapshotWriter {
             log,
             left: 0..head,
-            survivors: Survivors::new(alive),
+            survivors,
             sealer: Sealer::new(manifest.id, &manifest.keys),
             frames: Some(frames),
             _running: self.snapshots.clone(),
