@@ -146,9 +146,11 @@ fn without_memory_for_a_lookup_a_query_scans() {
         patiently(|| collection.post("/items", &body)).ok();
     }
     let before = collection.metric("index_memory_bytes");
-    let quoted = collection.query(json!({"text": words(7100..7200), "measure": "containment"}));
+    // Among three million shingles, some 32-bit hashes collide, and would trail the true hits.
+    let quoted =
+        collection.query(json!({"text": words(7100..7200), "measure": "containment", "k": 1}));
     assert_eq!(quoted["hits"], json!([{"id": "7", "score": 1.0}]));
-    let straddling = collection.query(json!({"text": words(7900..8300)}));
+    let straddling = collection.query(json!({"text": words(7900..8300), "k": 2}));
     assert_eq!(crate::support::ids(&straddling), ["8", "7"]);
     assert_eq!(collection.metric("index_memory_bytes"), before);
 }
