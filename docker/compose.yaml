@@ -6,6 +6,20 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# The profile `cluster`: two shards of two replicas, on PostgreSQL. docs/scaling.md starts it.
+x-node: &node
+  <<: *confined
+  profiles: [cluster]
+  build: ..
+  read_only: true
+  depends_on: {postgres: {condition: service_healthy}}
+  networks: [default, database]
+  secrets: [master.key, admin.key, database.url, database.crt]
+  stop_grace_period: 30s
+
+x-database: &database
+  NEARVEIL_DATABASE_URL_FILE: /run/secrets/database.url
+
 services:
   nearveil:
     <<: *confined
@@ -37,7 +51,54 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
 
+  node-1a:
+    <<: *node
+    ports: ["127.0.0.1:7421:7420"]
+    environment: {<<: *database, NEARVEIL_SHARD: 1/2, NEARVEIL_ADVERTISE: "http://node-1a:7420"}
+
+  node-1b:
+    <<: *node
+    ports: ["127.0.0.1:7422:7420"]
+    environment: {<<: *database, NEARVEIL_SHARD: 1/2, NEARVEIL_ADVERTISE: "http://node-1b:7420"}
+
+  node-2a:
+    <<: *node
+    ports: ["127.0.0.1:7423:7420"]
+    environment: {<<: *database, NEARVEIL_SHARD: 2/2, NEARVEIL_ADVERTISE: "http://node-2a:7420"}
+
+  node-2b:
+    <<: *node
+    ports: ["127.0.0.1:7424:7420"]
+    environment: {<<: *database, NEARVEIL_SHARD: 2/2, NEARVEIL_ADVERTISE: "http://node-2b:7420"}
+
+  postgres:
+    <<: *confined
+    profiles: [cluster]
+    image: docker.io/library/postgres:15-bookworm
+    user: postgres
+    networks: [database]
+    secrets: [database.password, database.crt, database.key]
+    environment:
+      POSTGRES_USER: nearveil
+      POSTGRES_PASSWORD_FILE: /run/secrets/database.password
+    # It takes only a key that nobody else may read.
+    entrypoint: [sh, -c]
+    command:
+      - >-
+        install --mode=600 /run/secrets/database.key /tmp/database.key &&
+        exec docker-entrypoint.sh postgres -c ssl=on -c ssl_key_file=/tmp/database.key
+        -c ssl_cert_file=/run/secrets/database.crt
+    healthcheck: {test: [CMD, pg_isready, --host=127.0.0.1, --username=nearveil], interval: 2s, retries: 30}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+
+networks:
+  database: {internal: true}
+
 secrets:
+  database.crt: {file: secrets/database.crt}
+  database.key: {file: secrets/database.key}
+  database.password: {file: secrets/database.password}
+  database.url: {file: secrets/database.url}
   master.key: {file: secrets/master.key}
   admin.key: {file: secrets/admin.key}
   metrics.key: {file: secrets/metrics.key}
@@ -45,5 +106,6 @@ secrets:
 
 volumes:
   data:
+  postgres:
   prometheus:
   grafana:

@@ -1,5 +1,6 @@
 """A server process with a port and a folder of its own, and plain HTTP calls to it."""
 
+import signal
 import socket
 import subprocess
 import tempfile
@@ -35,6 +36,8 @@ def encode(body: Json) -> bytes:
 
 class Service(ABC):
     """Runs for the length of a `with` block."""
+
+    STOP = signal.SIGTERM
 
     def __init__(self, cores: Cores = MEASURED) -> None:
         self.cores = cores
@@ -83,7 +86,7 @@ class Service(ABC):
             return False
 
     def stop(self) -> None:
-        self._process.terminate()
+        self._process.send_signal(self.STOP)
         try:
             self._process.wait(60)
         except subprocess.TimeoutExpired:

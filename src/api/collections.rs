@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::engine::{self, Collection, Engine};
+use crate::engine::{self, Collection, Count, Engine};
 use crate::model::{CollectionName, Settings, SettingsSpec, limits};
 
 /// `training` while a rebuild is due or running; queries are answered all the while. `locked`
@@ -47,7 +47,7 @@ struct Status {
     /// is locked or damaged.
     #[serde(skip_serializing_if = "Option::is_none")]
     instance: Option<String>,
-    /// The number of items. Null while it is locked or damaged.
+    /// The number of items. Null while it is locked or damaged, or a shard is missing.
     #[schema(required)]
     count: Option<usize>,
     index: IndexInfo,
@@ -63,8 +63,16 @@ pub struct CollectionInfo {
 }
 
 impl From<&Collection> for CollectionInfo {
+    /// With no count if a shard is missing: what was done to the collection is done all the same.
     fn from(collection: &Collection) -> Self {
-        let state = if collection.is_training() { IndexState::Training } else { IndexState::Ready };
+        Self::new(collection, collection.total_count().ok())
+    }
+}
+
+impl CollectionInfo {
+    pub fn new(collection: &Collection, count: Option<Count>) -> Self {
+        let is_training = count.unwrap_or_else(|| collection.own_count()).is_training;
+        let state = if is_training { IndexState::Training } else { IndexState::Ready };
         let (settings, classic) = (collection.settings(), collection.tables());
         let may_denoise = settings.noise().is_some() && settings.spec().dim.is_some();
         let index = IndexInfo {
@@ -78,7 +86,7 @@ impl From<&Collection> for CollectionInfo {
         let status = Status {
             name: collection.name().as_str().into(),
             instance: Some(collection.instance()),
-            count: Some(collection.count()),
+            count: count.map(|count| count.items),
             index,
         };
         Self { status, settings: Some(settings.spec().clone()) }
@@ -124,7 +132,8 @@ impl CollectionList {
         let damaged = engine.damaged_collections().into_iter();
         let damaged =
             damaged.map(|it| unloaded(it.name, it.settings, IndexState::Damaged, Some(it.cause)));
-        let mut collections = Vec::from_iter(engine.collections().iter().map(|it| (&**it).into()));
+        let loaded = engine.collections().into_iter().filter(|it| shows(it.name().as_str()));
+        let mut collections = Vec::from_iter(loaded.map(|it| (&*it).into()));
         collections.extend(damaged.chain(locked));
         collections.retain(|it: &CollectionInfo| shows(&it.status.name));
         collections.sort_by(|a: &CollectionInfo, b| a.status.name.cmp(&b.status.name));

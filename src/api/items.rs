@@ -263,7 +263,7 @@ impl<'a> From<&'a Page> for ScrollReply<'a> {
 
 #[derive(Serialize, ToSchema)]
 pub struct DropReply {
-    /// How many items it held. Null if it was locked or damaged, so that they could not be counted.
+    /// How many items it held. Null if it was locked or damaged, or a shard was missing.
     #[schema(required)]
     pub deleted: Option<usize>,
 }

@@ -34,6 +34,10 @@ pub(crate) use text::{Text, Token};
 /// Carries the key of a collection in its owner's custody.
 pub const OWNER_KEY_HEADER: &str = "nearveil-collection-key";
 
+/// Where nodes send each other messages, and the header that lets one be read.
+pub const NODE_PATH: &str = "/node";
+pub const NODE_PASS_HEADER: &str = "nearveil-node-pass";
+
 /// A count is read as any number, so that every bad one gets the error that names its range.
 fn count(number: f64) -> usize {
     if number.fract() == 0.0 { number as usize } else { 0 }

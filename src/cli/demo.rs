@@ -30,7 +30,9 @@ pub fn run() -> Outcome {
         let client = Client::new(&server.url(), None)?;
         let tour = tokio::task::spawn_blocking(move || tour(&client));
         let mut outcome = Ok(Ok(()));
-        server.run(move || Engine::open(&options), async { outcome = tour.await }).await?;
+        server
+            .run(move || Engine::open(&options).map(Into::into), async { outcome = tour.await })
+            .await?;
         outcome?
     })
 }

@@ -39,7 +39,7 @@ enum Command {
     Keygen(keygen::Arguments),
     /// Replace the master key of a stopped server
     RotateKey(rotate_key::Arguments),
-    /// Check the data folder of a stopped server, or a snapshot, and change nothing
+    /// Check the data folder of a stopped server, a database or a snapshot, and change nothing
     Verify(verify::Arguments),
     /// Exit with 0 if a server is ready, as a container's health check
     Health(places::ServerFlags),

@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 use super::Failure;
 use crate::client::Client;
 use crate::crypto::read_key_file;
-use crate::engine::MasterKeyFile;
+use crate::engine::{self, MasterKeyFile};
 use crate::model::CollectionName;
 
 #[derive(clap::Args)]
@@ -19,6 +19,10 @@ pub struct Storage {
     /// folder, made on first need]
     #[arg(long, env = "NEARVEIL_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// A file that holds a postgres:// URL, to store in instead of the data folder. Or put the URL
+    /// itself in NEARVEIL_DATABASE_URL
+    #[arg(long, env = "NEARVEIL_DATABASE_URL_FILE", value_name = "FILE")]
+    database_url_file: Option<PathBuf>,
 }
 
 fn in_user_folder(folder: Option<PathBuf>, name: &str, flag: &str) -> Result<PathBuf, String> {
@@ -27,10 +31,21 @@ fn in_user_folder(folder: Option<PathBuf>, name: &str, flag: &str) -> Result<Pat
 }
 
 impl Storage {
-    pub fn data_dir(&self) -> Result<PathBuf, String> {
-        self.data_dir
-            .clone()
-            .map_or_else(|| in_user_folder(dirs::data_local_dir(), "data", "--data-dir"), Ok)
+    pub fn location(&self) -> Result<engine::Storage, String> {
+        // It has no flag, since it may hold a password.
+        let url = match (&self.database_url_file, std::env::var_os("NEARVEIL_DATABASE_URL")) {
+            (Some(_), Some(_)) => {
+                return Err("give either --database-url-file or NEARVEIL_DATABASE_URL".into());
+            }
+            (Some(path), None) => std::fs::read_to_string(path)
+                .map_err(|error| format!("cannot read the URL file {}: {error}", path.display()))?,
+            (None, Some(url)) => url.to_string_lossy().into(),
+            (None, None) => {
+                let default = || in_user_folder(dirs::data_local_dir(), "data", "--data-dir");
+                return self.data_dir.clone().map_or_else(default, Ok).map(engine::Storage::Folder);
+            }
+        };
+        Ok(engine::Storage::Database(Box::new(url.trim().parse()?)))
     }
 
     pub fn master_key(&self) -> Result<MasterKeyFile, String> {

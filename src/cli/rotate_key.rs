@@ -14,7 +14,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { new_key_file: new, storage }: &Arguments) -> Outcome {
     let (MasterKeyFile::Given(old) | MasterKeyFile::MadeOnNeed(old)) = storage.master_key()?;
-    let count = rotate_master_key(&storage.data_dir()?, &old, new)?;
+    let count = rotate_master_key(&storage.location()?, &old, new)?;
     eprintln!(
         "collections now under the new key: {count}. Start the server with --key-file {}. Backups \
          made before now still need {}",

@@ -7,9 +7,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
 use super::places::{self, Storage};
-use crate::engine::{Engine, Options};
+use crate::client::HttpCourier;
+use crate::engine::{self, Engine, NodeOptions, Options};
 use crate::memory;
 use crate::server::{AdminKey, Config, Server, Tls};
+use crate::store::Shard;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,16 +46,33 @@ pub struct Arguments {
     #[arg(long, env = "NEARVEIL_PURGE_AFTER", value_name = "SECONDS")]
     #[arg(default_value_t = Options::PURGE_DEADLINE.as_secs() as u32)]
     purge_after: u32,
+    /// With a database: index only this part of each collection, such as 1/2 [default: 1/1]
+    #[arg(long, env = "NEARVEIL_SHARD", value_name = "I/N")]
+    shard: Option<Shard>,
+    /// With a database: where other nodes reach this one [default: the address that it listens on]
+    #[arg(long, env = "NEARVEIL_ADVERTISE", value_name = "URL", value_parser = node_url)]
+    advertise: Option<String>,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     set_process_limits()?;
-    let options = Options {
-        data_dir: arguments.storage.data_dir()?,
-        master_key: arguments.storage.master_key()?,
-        purge_deadline: Duration::from_secs(arguments.purge_after.into()),
-    };
+    let (location, master_key) = (arguments.storage.location()?, arguments.storage.master_key()?);
+    let purge_deadline = Duration::from_secs(arguments.purge_after.into());
+    let is_node = matches!(location, engine::Storage::Database(_)) && !arguments.anonymizer;
+    if !is_node && (arguments.shard.is_some() || arguments.advertise.is_some()) {
+        return Err(
+            "--shard and --advertise are for the nodes of a database; set NEARVEIL_DATABASE_URL"
+                .into(),
+        );
+    }
+    if is_node && arguments.advertise.is_none() && arguments.listen.ip().is_unspecified() {
+        return Err(format!(
+            "other nodes cannot reach this one at {}; pass --advertise URL",
+            arguments.listen
+        )
+        .into());
+    }
     let tls = arguments.tls_cert_file.zip(arguments.tls_key_file);
     let config = Config {
         listen: arguments.listen,
@@ -61,6 +80,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         tls: tls.map(|(certificate, key)| Tls::load(&certificate, &key)).transpose()?,
         audit_log: arguments.audit_log,
         is_anonymizer: arguments.anonymizer,
+        is_node,
         idle_timeout: Duration::from_secs(arguments.idle_timeout.into()),
     };
     memory::set_limit(arguments.memory_limit.or_else(memory::available).unwrap_or(usize::MAX));
@@ -75,15 +95,36 @@ pub fn run(arguments: Arguments) -> Outcome {
             }
         };
         let server = Server::bind(config).await?;
-        let open = move || {
-            if arguments.anonymizer {
-                return Ok(Engine::in_memory());
+        let url = arguments.advertise.unwrap_or_else(|| server.url());
+        let open = move || match location {
+            _ if arguments.anonymizer => Ok(Engine::in_memory().into()),
+            engine::Storage::Folder(data_dir) => {
+                tracing::info!("loading {}", data_dir.display());
+                Engine::open(&Options { data_dir, master_key, purge_deadline }).map(Into::into)
             }
-            tracing::info!("loading {}", options.data_dir.display());
-            Engine::open(&options)
+            engine::Storage::Database(database) => {
+                let (database, shard) = (*database, arguments.shard.unwrap_or(Shard::WHOLE));
+                tracing::info!("loading shard {shard} from {database}");
+                let courier = Box::new(HttpCourier::default());
+                Engine::join(NodeOptions {
+                    database,
+                    shard,
+                    url,
+                    courier,
+                    master_key,
+                    purge_deadline,
+                })
+            }
         };
         Ok(server.run(open, stop).await?)
     })
+}
+
+fn node_url(text: &str) -> Result<String, String> {
+    match text.parse::<axum::http::Uri>().as_ref().map(|url| url.scheme_str()) {
+        Ok(Some("http" | "https")) => Ok(text.trim_end_matches('/').into()),
+        _ => Err("it must be a URL such as http://10.0.0.5:7420".into()),
+    }
 }
 
 fn memory_size(text: &str) -> Result<usize, String> {

@@ -11,7 +11,7 @@ use crate::engine::{self, Error, MasterKeyFile, SnapshotReader, Verdict};
 pub struct Arguments {
     #[command(flatten)]
     storage: Storage,
-    /// Check this snapshot instead of a data folder
+    /// Check this snapshot instead of a data folder or a database
     #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
     /// The owner's key, for a snapshot of a collection in its owner's custody
@@ -24,7 +24,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
         return check_snapshot(snapshot, arguments);
     }
     let (storage, mut damaged) = (&arguments.storage, 0);
-    engine::verify(&storage.data_dir()?, &storage.master_key()?, |name, verdict| {
+    engine::verify(&storage.location()?, &storage.master_key()?, |name, verdict| {
         damaged += usize::from(matches!(verdict, Verdict::Damaged(_)));
         let verdict = match verdict {
             Verdict::Whole { items } => format!("ok, {items} items"),

@@ -1,6 +1,7 @@
-//! The HTTP client that commands use.
+//! The HTTP client that commands use, and the one that nodes do.
 
 mod comparison;
+mod courier;
 
 use std::io::Read;
 use std::path::Path;
@@ -14,6 +15,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use zeroize::Zeroizing;
 
 pub use self::comparison::{ComparisonError, compare};
+pub use self::courier::HttpCourier;
 use crate::api::OWNER_KEY_HEADER;
 use crate::crypto::Key;
 

@@ -1,8 +1,8 @@
 //! Scoped API keys. The archive has their hashes, and memory a copy of those.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
@@ -18,7 +18,20 @@ pub const SECRET_PREFIX: &str = "nv_";
 /// A key may use this much of its rate at once.
 const BURST: Duration = Duration::from_secs(1);
 
-pub(super) type Keyring = RwLock<BTreeMap<String, Arc<ApiKey>>>;
+#[derive(Default)]
+pub(super) struct Keyring {
+    by_id: RwLock<BTreeMap<String, Arc<ApiKey>>>,
+    /// Held while they are changed.
+    changing: Mutex<()>,
+    /// That of the archive's commit that they were last read at.
+    token: AtomicI64,
+}
+
+impl Keyring {
+    pub fn token(&self) -> i64 {
+        self.token.load(Ordering::Acquire)
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct ApiKey {
@@ -68,9 +81,24 @@ impl ApiKey {
 }
 
 impl Engine {
+    /// Makes the keys in memory those of the archive. One that stays keeps what it has used of its rate.
     pub(super) fn load_api_keys(&self) -> Result<()> {
-        let keys: Vec<ApiKey> = self.archive().map_or(Ok(Vec::new()), |it| it.all(PREFIX))?;
-        *self.api_keys.write() = keys.into_iter().map(|it| (it.id.clone(), it.into())).collect();
+        let (Some(archive), Keyring { by_id, changing, token }) = (self.archive(), &self.api_keys)
+        else {
+            return Ok(());
+        };
+        let (_changing, tip) = (changing.lock(), archive.0.tip());
+        if self.node.is_some() && tip.token == self.api_keys.token() {
+            return Ok(());
+        }
+        let mut stored = archive.keys(PREFIX);
+        let ids =
+            HashSet::<&str>::from_iter(stored.iter().map(|key| &key.as_str()[PREFIX.len()..]));
+        by_id.write().retain(|id, _| ids.contains(id.as_str()));
+        stored.retain(|key| !by_id.read().contains_key(&key.as_str()[PREFIX.len()..]));
+        let new: Vec<ApiKey> = archive.records(&stored)?;
+        by_id.write().extend(new.into_iter().map(|key| (key.id.clone(), key.into())));
+        token.store(tip.token, Ordering::Release);
         Ok(())
     }
 
@@ -78,7 +106,7 @@ impl Engine {
     pub fn create_api_key(&self, grant: Grant) -> Result<(Arc<ApiKey>, String)> {
         let created_at = upkeep::now();
         grant.check(created_at)?;
-        if self.api_keys.read().len() >= limits::API_KEYS {
+        if self.api_keys.by_id.read().len() >= limits::API_KEYS {
             let detail = format!("there are already {} keys; revoke one first", limits::API_KEYS);
             return Err(Invalid::new("", detail).into());
         }
@@ -87,15 +115,16 @@ impl Engine {
         let hash = blake3::hash(secret.as_bytes()).into();
         let (paid_up_at, is_revoked) = Default::default();
         let key = Arc::new(ApiKey { id, grant, created_at, hash, paid_up_at, is_revoked });
-        self.archive_or_new()?.put(&[PREFIX, &key.id].concat(), &*key)?;
-        self.api_keys.write().insert(key.id.clone(), key.clone());
+        let (archive, _changing) = (self.archive_or_new()?, self.api_keys.changing.lock());
+        archive.put(&[PREFIX, &key.id].concat(), &*key)?;
+        self.api_keys.by_id.write().insert(key.id.clone(), key.clone());
         Ok((key, secret))
     }
 
     /// The key with that secret, unless it has expired or is revoked.
     pub fn authenticate(&self, secret: &[u8]) -> Option<Arc<ApiKey>> {
         let (id, _) = str::from_utf8(secret).ok()?.strip_prefix(SECRET_PREFIX)?.split_once('_')?;
-        let key = self.api_keys.read().get(id)?.clone();
+        let key = self.api_keys.by_id.read().get(id)?.clone();
         // A `Hash` compares in constant time.
         let is_valid = blake3::hash(secret) == key.hash
             && !key.is_revoked.load(Ordering::Relaxed)
@@ -105,17 +134,18 @@ impl Engine {
 
     /// Oldest first.
     pub fn api_keys(&self) -> Vec<Arc<ApiKey>> {
-        let mut keys = Vec::from_iter(self.api_keys.read().values().cloned());
+        let mut keys = Vec::from_iter(self.api_keys.by_id.read().values().cloned());
         keys.sort_by_key(|key| key.created_at);
         keys
     }
 
     /// If the disk fails, the key stops working until a restart, and the call can be repeated.
     pub fn revoke_api_key(&self, id: &str) -> Result<Arc<ApiKey>> {
-        let key = self.api_keys.read().get(id).cloned().ok_or(Error::NoSuchApiKey)?;
+        let key = self.api_keys.by_id.read().get(id).cloned().ok_or(Error::NoSuchApiKey)?;
         key.is_revoked.store(true, Ordering::Relaxed);
-        self.archive_or_new()?.remove(&[&[PREFIX, id].concat()])?;
-        self.api_keys.write().remove(id);
+        let (archive, _changing) = (self.archive_or_new()?, self.api_keys.changing.lock());
+        archive.remove(&[&[PREFIX, id].concat()])?;
+        self.api_keys.by_id.write().remove(id);
         Ok(key)
     }
 }

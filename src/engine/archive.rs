@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Collection, Engine, Error, Result};
-use crate::model::{CollectionName, Content, Id, IfExists, Payload, Record};
+use crate::model::{CollectionName, Content, Id, IfExists, Item, Payload, Record};
+use crate::store::{Lock, StoreError};
 
 #[derive(Clone)]
 pub(super) struct Archive(pub Arc<Collection>);
@@ -36,14 +37,36 @@ impl Archive {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let Ok(id) = Id::new(key) else { return Ok(None) };
-        let Some(item) = self.0.get(&[id])?.pop() else { return Ok(None) };
-        serde_json::from_str(item.payload.as_ref().map_or("", Payload::as_json))
-            .map_err(|_| Error::damaged("a record of the server's own is unreadable"))
+        Ok(self.records(Id::new(key).ok().as_slice())?.pop())
+    }
+
+    /// Those of `keys` that exist.
+    pub fn records<T: DeserializeOwned>(&self, keys: &[Id]) -> Result<Vec<T>> {
+        let parse = |item: Item| {
+            serde_json::from_str(item.payload.as_ref().map_or("", Payload::as_json))
+                .map_err(|_| Error::damaged("a record of the server's own is unreadable"))
+        };
+        self.0.get(keys)?.into_iter().map(parse).collect()
+    }
+
+    /// Keeps other nodes from changing the records of jobs, and takes in what they have changed.
+    pub fn lock_jobs(&self) -> Result<Option<Lock>> {
+        let Some(node) = &self.0.node else { return Ok(None) };
+        loop {
+            match node.database.lock_jobs() {
+                // Storing a large job's output takes a while.
+                Err(StoreError::Busy) => {}
+                lock => {
+                    return lock
+                        .map_err(Error::from)
+                        .and_then(|it| self.0.catch_up().and(Ok(Some(it))));
+                }
+            }
+        }
     }
 
     /// Oldest first.
-    fn keys(&self, prefix: &str) -> Vec<Id> {
+    pub fn keys(&self, prefix: &str) -> Vec<Id> {
         let state = self.0.state.read();
         let ids = state.items.from(0).map(|slot| state.items.id(slot));
         ids.filter(|id| id.as_str().starts_with(prefix)).cloned().collect()
@@ -51,7 +74,7 @@ impl Archive {
 
     /// The records whose keys start with `prefix`, oldest first.
     pub fn all<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
-        self.keys(prefix).iter().filter_map(|key| self.get(key.as_str()).transpose()).collect()
+        self.records(&self.keys(prefix))
     }
 
     /// Removes at once the records whose keys start with any of `prefixes`, and counts them.

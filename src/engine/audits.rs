@@ -74,9 +74,12 @@ impl Engine {
         self.archive().map_or(Ok(()), |it| it.remove(&[&published_key(id)]).map(drop))
     }
 
-    /// The collection's own report, followed by the metrics of the audit published to it.
-    pub fn leakage(&self, collection: &Collection) -> Result<Report> {
-        let mut report = collection.leakage();
+    /// A report of the collection's, followed by the metrics of the audit published to it.
+    pub fn with_published_audit(
+        &self,
+        collection: &Collection,
+        mut report: Report,
+    ) -> Result<Report> {
         let audit: Option<Audit> =
             self.archive().map_or(Ok(None), |it| it.get(&published_key(collection.manifest.id)))?;
         report

@@ -14,12 +14,13 @@ use super::jobs::Jobs;
 use super::log::Log;
 use super::manifest::{LockedManifest, Manifest};
 use super::master_key::MasterKey;
+use super::nodes::Node;
 use super::upkeep::{self, Activity, Signal};
 use super::{Collection, Damaged, Error, MasterKeyFile, Result, recovery};
 use crate::crypto::Key;
 use crate::model::{CollectionName, Settings};
-use crate::privacy::Guard;
-use crate::store::{CollectionFolder, DataDir, Store};
+use crate::privacy::{CollectionId, Guard};
+use crate::store::{Repository, Store, StoredCollection};
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -33,32 +34,36 @@ impl Options {
     pub const PURGE_DEADLINE: Duration = Duration::from_secs(3600);
 }
 
+type Locked = (LockedManifest, Arc<dyn StoredCollection>);
 type Collections = RwLock<BTreeMap<String, Arc<Collection>>>;
 
 pub struct Engine {
     pub(super) collections: Arc<Collections>,
     /// Collections whose owners have not presented their keys since the start.
-    pub(super) locked: RwLock<BTreeMap<String, (LockedManifest, CollectionFolder)>>,
+    pub(super) locked: RwLock<BTreeMap<String, Locked>>,
     pub(super) damaged: RwLock<BTreeMap<String, Damaged>>,
     pub(super) api_keys: Keyring,
     /// Held while a collection is created, unlocked or dropped.
     pub(super) changing: Mutex<()>,
     pub(super) master: MasterKey,
     pub(super) jobs: Arc<Jobs>,
+    /// `None` unless its repository is a database.
+    pub(super) node: Option<Arc<Node>>,
     wake: mpsc::SyncSender<Signal>,
     upkeep: Option<JoinHandle<()>>,
-    /// `None` in memory. Last, so that its lock is released after the stores have closed.
-    pub(super) data_dir: Option<DataDir>,
+    /// `None` in memory. Last, so that a folder's lock is released after the stores have closed.
+    pub(super) repository: Option<Box<dyn Repository>>,
 }
 
 impl Engine {
     /// An engine that keeps nothing once it is dropped.
     pub fn in_memory() -> Self {
-        Self::start(None, MasterKey::ephemeral(), Options::PURGE_DEADLINE)
+        Self::start(None, None, MasterKey::ephemeral(), Options::PURGE_DEADLINE)
     }
 
     pub(super) fn start(
-        data_dir: Option<DataDir>,
+        repository: Option<Box<dyn Repository>>,
+        node: Option<Arc<Node>>,
         master: MasterKey,
         purge_deadline: Duration,
     ) -> Self {
@@ -79,7 +84,8 @@ impl Engine {
             master,
             wake,
             upkeep: Some(upkeep),
-            data_dir,
+            node,
+            repository,
         }
     }
 
@@ -89,10 +95,17 @@ impl Engine {
         store: Arc<dyn Store>,
     ) -> Result<Arc<Collection>> {
         let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
-        let state = recovery::load(Log::new(store, &manifest), &manifest.settings, &guard)?;
+        let state = recovery::load(Log::open(store, &manifest)?, &manifest.settings, &guard)?;
         let (activity, shares_device) =
             (Activity::new(self.wake.clone()), self.master.shares_device_with_data());
-        Ok(Arc::new(Collection::new(manifest, guard, state, activity, shares_device)))
+        Ok(Arc::new(Collection::new(
+            manifest,
+            guard,
+            state,
+            activity,
+            shares_device,
+            self.node.clone(),
+        )))
     }
 
     pub(super) fn enlist(&self, collection: &Arc<Collection>) {
@@ -137,8 +150,8 @@ impl Engine {
         if key.is_some() && self.locked.read().contains_key(name) {
             let _changing = self.changing.lock();
             let locked = self.locked.read().get(name).cloned();
-            if let Some((locked, folder)) = locked {
-                self.load(locked.unlock(key).ok_or(Error::WrongOwnerKey)?, &folder)?;
+            if let Some((locked, stored)) = locked {
+                self.load(locked.unlock(key).ok_or(Error::WrongOwnerKey)?, &stored)?;
                 self.locked.write().remove(name);
             }
         }
@@ -165,25 +178,33 @@ impl Engine {
     /// may be lost. Returns how many items there were, if it was loaded.
     pub fn drop_collection(&self, name: &str) -> Result<Option<usize>> {
         let _changing = self.changing.lock();
-        let locked = self.locked.read().get(name).map(|(_, folder)| folder.clone());
-        let damaged = self.damaged.read().get(name).map(|it| it.folder.clone());
-        if let Some(folder) = locked.or(damaged) {
-            self.erase_jobs_of(folder.id())?;
-            folder.erase()?;
+        let locked = self.locked.read().get(name).map(|(_, stored)| stored.clone());
+        let damaged = self.damaged.read().get(name).map(|it| it.stored.clone());
+        if let Some(stored) = locked.or(damaged) {
+            self.erase_jobs_of(stored.id())?;
+            stored.erase()?;
             self.locked.write().remove(name);
             self.damaged.write().remove(name);
-            return self.withdraw_audit(folder.id()).and(Ok(None));
+            return self.forget_dropped(stored.id()).and(Ok(None));
         }
         let collection = self.loaded(name).ok_or(Error::NoSuchCollection)?;
+        // A lost shard must not keep its collection from being dropped.
+        let count = collection.total_count().ok().map(|it| it.items);
         collection.is_closing.store(true, Ordering::Relaxed);
-        self.erase_jobs_of(collection.manifest.id)
-            .inspect_err(|_| collection.is_closing.store(false, Ordering::Relaxed))?;
-        let (_rebuilding, _writer) = (collection.rebuilding.lock(), collection.writer.lock());
-        let store = collection.state.read().log.store.clone();
-        store.erase_collection()?;
+        let erase = || {
+            self.erase_jobs_of(collection.manifest.id)?;
+            let (_rebuilding, _turn) = (collection.rebuilding.lock(), collection.turn.lock());
+            Ok::<_, Error>(collection.store().erase_collection()?)
+        };
+        erase().inspect_err(|_| collection.is_closing.store(false, Ordering::Relaxed))?;
         self.collections.write().remove(name);
-        self.withdraw_audit(collection.manifest.id)?;
-        Ok(Some(collection.count()))
+        self.forget_dropped(collection.manifest.id).and(Ok(count))
+    }
+
+    fn forget_dropped(&self, id: CollectionId) -> Result<()> {
+        // Another node may have started a job on it at the last moment.
+        self.erase_jobs_of(id)?;
+        self.withdraw_audit(id)
     }
 
     /// Makes long work give up, so that a shutdown need not wait for it.
@@ -204,9 +225,10 @@ impl Drop for Engine {
         // A caller may still hold a collection, and must not write once the folder is unlocked.
         for collection in self.with_archive() {
             let (_rebuilding, _writer) = (collection.rebuilding.lock(), collection.writer.lock());
-            if let Err(error) = collection.state.read().log.store.close() {
+            if let Err(error) = collection.store().close() {
                 tracing::error!(collection = collection.name().as_str(), "cannot close: {error}");
             }
         }
+        self.node.iter().for_each(|node| node.leave());
     }
 }

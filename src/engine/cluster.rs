@@ -55,7 +55,7 @@ impl Engine {
         cut: Cut,
     ) -> Result<Job> {
         collection.check_items_compare()?;
-        check_size(collection.count(), cut)?;
+        check_size(collection.total_count()?.items, cut)?;
         if let Cut::Threshold(threshold) = cut {
             collection.settings().check_threshold(threshold)?;
         }

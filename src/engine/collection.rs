@@ -1,33 +1,51 @@
 //! One collection, and the locks that order work on it.
 //!
-//! They are always taken in this order: `rebuilding`, `writer`, `state`. Queries take only the
+//! They are always taken in this order: `rebuilding`, `turn`, `writer`, `state`. Queries take only the
 //! last, to read, and it is held for writing only for moments.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::comparison::Session;
+use super::log::Log;
 use super::manifest::Manifest;
+use super::nodes::{Following, Node};
 use super::state::State;
 use super::upkeep::Activity;
 use super::write::Queue;
 use super::{Error, Result};
 use crate::index::Index;
-use crate::leakage::{self, Facts, Guarantee, Report};
+use crate::leakage::{self, Guarantee};
 use crate::memory::Holding;
 use crate::model::{Classic, CollectionName, Content, Settings};
 use crate::privacy::{Fingerprint, Guard, Provenance};
 use crate::protocol::Sessions;
+use crate::store::{Lock, PostgresStore, Shard, Store};
 
 /// Held by whoever may change the log or the state. Functions ask for it as proof.
 pub(super) struct Writer(());
 
+/// Held by whoever may add to the log. No other node may meanwhile, and the state has all of it.
+pub(super) struct Turn<'a> {
+    pub writer: MutexGuard<'a, Writer>,
+    _among_nodes: Option<Lock>,
+    _on_this_node: MutexGuard<'a, ()>,
+}
+
 pub struct Collection {
     pub(super) manifest: Manifest,
     pub(super) guard: Guard,
+    /// `None` unless the store is shared.
+    pub(super) node: Option<Arc<Node>>,
+    /// The part that this node indexes.
+    pub(super) shard: Shard,
+    pub(super) following: Following,
     pub(super) rebuilding: Mutex<()>,
+    /// Apart from `writer`, which must stay free while another node has the turn: that node may
+    /// ask this one to catch up.
+    pub(super) turn: Mutex<()>,
     pub(super) writer: Mutex<Writer>,
     pub(super) state: RwLock<State>,
     pub(super) queue: Queue,
@@ -39,7 +57,7 @@ pub struct Collection {
     pub(super) held: Holding,
     /// Cloned by each snapshot that is being taken.
     pub(super) snapshots: Arc<()>,
-    key_shares_device: bool,
+    pub(super) key_shares_device: bool,
 }
 
 #[derive(Default)]
@@ -72,8 +90,13 @@ impl Collection {
         state: State,
         activity: Activity,
         key_shares_device: bool,
+        node: Option<Arc<Node>>,
     ) -> Self {
-        Self {
+        let collection = Self {
+            node,
+            shard: state.log.shard(),
+            following: Following::default(),
+            turn: Mutex::new(()),
             held: Holding::new(state.memory_bytes()),
             snapshots: Arc::default(),
             comparisons: Sessions::default(),
@@ -87,7 +110,32 @@ impl Collection {
             is_closing: AtomicBool::new(false),
             counters: Counters::default(),
             key_shares_device,
-        }
+        };
+        collection.note_tip(&collection.writer.lock());
+        collection
+    }
+
+    pub(super) fn take_turn(&self) -> Result<Turn<'_>> {
+        self.take_turn_after(self.turn.lock())
+    }
+
+    pub(super) fn take_turn_after<'a>(
+        &'a self,
+        _on_this_node: MutexGuard<'a, ()>,
+    ) -> Result<Turn<'a>> {
+        let _among_nodes = self.store().shared().map(PostgresStore::take_turn).transpose()?;
+        let writer = self.writer.lock();
+        self.follow(&writer)?;
+        Ok(Turn { writer, _among_nodes, _on_this_node })
+    }
+
+    /// A purge waits for those who hold the log that it replaces.
+    pub(super) fn log(&self) -> Arc<Log> {
+        self.peek(|state| state.log.clone())
+    }
+
+    pub(super) fn store(&self) -> Arc<dyn Store> {
+        self.peek(|state| state.log.store.clone())
     }
 
     /// Reads several things under one lock. Two read locks in one statement deadlock if a writer
@@ -133,6 +181,7 @@ impl Collection {
         &self.manifest.settings
     }
 
+    /// The items in this node's shard: all, unless the collection is sharded.
     pub fn count(&self) -> usize {
         self.state.read().items.count()
     }
@@ -158,24 +207,8 @@ impl Collection {
         leakage::guarantee(self.settings(), self.guard.mechanism())
     }
 
-    pub fn leakage(&self) -> Report {
-        let state = self.state.read();
-        let facts = Facts {
-            items: state.items.count(),
-            indexed: state.items.slots() as usize,
-            largest_bucket: state.index.largest_bucket(),
-            saturated: match &state.index {
-                Index::Symbols(index) => index.saturated(),
-                Index::Vectors(_) | Index::Sets(_) => None,
-            },
-            key_shares_device: self.key_shares_device && !self.settings().has_owner_key(),
-        };
-        leakage::report(self.settings(), self.guard.mechanism(), &facts)
-    }
-
     pub fn statistics(&self) -> Statistics {
-        let store = self.state.read().log.store.clone();
-        let (disk_bytes, state) = (store.disk_bytes(), self.state.read());
+        let (disk_bytes, state) = (self.store().disk_bytes(), self.state.read());
         let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
         Statistics {
             items: state.items.count(),

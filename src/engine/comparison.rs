@@ -3,36 +3,44 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use super::plan::Change;
-use super::state::State;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::nodes::{self, Topic};
+use super::plan::{Change, check_comparable};
 use super::{Collection, Error, Result};
 use crate::model::{CompareSpec, Content, Id, Invalid};
-use crate::privacy::{Guard, LedgerKey};
 use crate::protocol::{Answers, Offer, Question, Supporter, Terms};
 
-pub(super) struct Session {
-    supporter: Supporter,
-    ids: Vec<Id>,
+/// What was said in a comparison so far.
+pub(super) type Session = (Offer, Terms);
+
+/// Takes the session with that token from the node that opened it.
+#[derive(Serialize, Deserialize)]
+pub struct HandOver(ByteBuf);
+
+impl nodes::Question for HandOver {
+    const TOPIC: Topic = Topic::HandOver;
+    /// As JSON.
+    type Answer = Option<String>;
+
+    fn answer(&self, collection: &Collection) -> Result<Option<String>> {
+        let session = collection.comparisons.take(&self.0, Instant::now());
+        Ok(session.map(|session| serde_json::to_string(&session).expect("messages are JSON")))
+    }
 }
 
-impl State {
-    /// How often each item has been compared, unless one is missing or has had its `most`.
-    /// `pending` knows of charges that are not committed yet.
-    pub(super) fn comparisons_of(
-        &self,
-        guard: &Guard,
-        ids: &[Id],
-        most: u32,
-        pending: impl Fn(LedgerKey) -> Option<u32>,
-    ) -> Result<Vec<(LedgerKey, u32)>> {
-        let count = |(at, id)| {
-            self.items.find(id).ok_or(Error::NoSuchCompared(at))?;
-            let key = guard.ledger_key(id);
-            let count = pending(key).unwrap_or_else(|| self.ledger.releases(key));
-            if count < most { Ok((key, count)) } else { Err(Error::ComparisonsSpent(at)) }
+fn ids_of(offer: &Offer) -> std::result::Result<Vec<Id>, Invalid> {
+    let mut seen = HashSet::new();
+    let id = |(at, id): (usize, &String)| {
+        let id = if seen.insert(id.clone()) {
+            Id::new(id)
+        } else {
+            Err(Invalid::new("", "is given twice"))
         };
-        ids.iter().enumerate().map(count).collect()
-    }
+        id.map_err(|error| error.at("ids", at))
+    };
+    offer.ids.iter().enumerate().map(id).collect()
 }
 
 impl Collection {
@@ -43,19 +51,12 @@ impl Collection {
     /// Nothing is charged if this fails.
     pub fn open_comparison(&self, offer: &Offer) -> Result<Terms> {
         let settings = self.comparison_settings()?;
-        let (supporter, mut ids) = (Supporter::open(offer, settings.epsilon)?, Vec::new());
-        let mut seen = HashSet::new();
-        for (at, id) in offer.ids.iter().enumerate() {
-            if !seen.insert(id) {
-                return Err(Invalid::new("", "is given twice").at("ids", at).into());
-            }
-            ids.push(Id::new(id).map_err(|error| error.at("ids", at))?);
-        }
-        self.peek(|state| state.comparisons_of(&self.guard, &ids, settings.most(), |_| None))?;
+        let (supporter, ids) = (Supporter::open(offer, settings.epsilon)?, ids_of(offer)?);
+        check_comparable(&self.facts(&ids)?, settings.most())?;
 
         let (terms, token) = (supporter.terms(), supporter.session());
-        let charged = supporter.reveals_seed().then(|| ids.clone());
-        if !self.comparisons.keep(&token, Session { supporter, ids }, Instant::now()) {
+        let charged = supporter.reveals_seed().then_some(ids);
+        if !self.comparisons.keep(&token, (offer.clone(), terms.clone()), Instant::now()) {
             return Err(Error::TooManySessions);
         }
         let charge = charged.map_or(Ok(()), |ids| self.charge(ids, settings));
@@ -65,8 +66,9 @@ impl Collection {
     /// The session ends here, whether or not the question is sound.
     pub fn answer_comparison(&self, question: &Question) -> Result<Answers> {
         let settings = self.comparison_settings()?;
-        let session = self.comparisons.take(&question.session.0, Instant::now());
-        let Session { supporter, ids } = session.ok_or(Error::NoSuchSession)?;
+        let (offer, terms) = self.take_session(&question.session.0)?;
+        let supporter = Supporter::resume(&offer, &terms).ok_or(Error::NoSuchSession)?;
+        let ids = ids_of(&offer)?;
         let (is_charged, checked) = (supporter.reveals_seed(), supporter.check(question)?);
         let answer = |(at, id): (usize, &Id)| {
             let item =
@@ -81,6 +83,14 @@ impl Collection {
             self.charge(ids, settings)?;
         }
         Ok(Answers { answers })
+    }
+
+    fn take_session(&self, token: &[u8]) -> Result<Session> {
+        if let Some(session) = self.comparisons.take(token, Instant::now()) {
+            return Ok(session);
+        }
+        let json = self.ask_other_nodes(&HandOver(token.to_vec().into()))?.flatten().next();
+        json.and_then(|json| serde_json::from_str(&json).ok()).ok_or(Error::NoSuchSession)
     }
 
     /// Durably, and for all of `ids` or none.

@@ -45,19 +45,29 @@ impl Engine {
         let model = self.checked_model(&settings, owner_key)?;
         let wrapping = self.wrapping_key(&settings, owner_key)?;
 
-        let _changing = self.changing.lock();
+        let changing = self.changing.lock();
         if let Some(outcome) = existing(self.collection_with(name.as_str(), owner_key)) {
             return outcome;
         }
         self.check_vacancy(&name)?;
-        let mut manifest = Manifest::new(name, settings, wrapping);
+        let mut manifest = Manifest::new(name.clone(), settings.clone(), wrapping);
         if let Some(model) = &model {
             manifest.keys.hash = model.manifest.keys.hash.clone();
         }
-        let collection = self.establish(manifest)?;
+        let collection = match self.establish(manifest) {
+            // Another node got there first.
+            Err(Error::NameTaken) => {
+                drop(changing);
+                self.catch_up(name.as_str())?;
+                return existing(self.unlock(name.as_str(), owner_key)).ok_or(Error::NameTaken)?;
+            }
+            outcome => outcome?,
+        };
         // Client sketches are alike only if they were made with one secret.
         let fingerprint = model.and_then(|model| model.peek(|state| state.fingerprint));
-        collection.submit(Change::Upsert(Vec::new(), IfExists::Replace, fingerprint))?;
+        if fingerprint.is_some() {
+            collection.submit(Change::Upsert(Vec::new(), IfExists::Replace, fingerprint))?;
+        }
         Ok((collection, true))
     }
 
@@ -96,9 +106,9 @@ impl Engine {
         manifest: &Manifest,
         fill: impl FnOnce(Arc<dyn Store>) -> Result<Arc<Collection>>,
     ) -> Result<Arc<Collection>> {
-        let store = match &self.data_dir {
-            Some(folder) => {
-                folder.create(manifest.id, manifest.name.as_str(), &manifest.to_bytes())?
+        let store = match &self.repository {
+            Some(repository) => {
+                repository.create(manifest.id, manifest.name.as_str(), &manifest.to_bytes())?
             }
             None => Arc::new(MemoryStore::default()),
         };
@@ -110,7 +120,7 @@ impl Engine {
 
     /// The caller holds `changing`.
     pub(super) fn publish(&self, collection: Arc<Collection>) -> Result<Arc<Collection>> {
-        collection.peek(|state| state.log.store.clone()).publish()?;
+        collection.store().publish()?;
         self.enlist(&collection);
         Ok(collection)
     }

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use super::job_output::JobOutput;
 use super::jobs::Finished;
 use super::plan::Change;
+use super::read::read_places;
 use super::roster::Roster;
 use super::{Collection, Engine, Job, Result};
 use crate::matching::{self, Corpus, Dropped, Duplicates, Grouping, Preference, Ranking, Rule};
@@ -111,11 +112,11 @@ impl Collection {
         if !self.settings().mode().is_lossy() {
             return Ok(());
         }
-        let (log, rows) = self.peek(|state| (state.log.clone(), state.items.live_rows()));
-        let sample = rows.iter().step_by(rows.len() / FIRST_LOOK + 1);
-        let chance = |&row| Ok(self.false_match_chance(&log.release(row)?, threshold));
-        let mean = sample.clone().map(chance).sum::<Result<f64>>()? / sample.len().max(1) as f64;
-        Ok(check_false_matches(mean, pairs_among(rows.len()), "apply")?)
+        let (log, sample) = self.peek(|state| (state.log.clone(), state.sample(FIRST_LOOK)));
+        let sample = read_places(&log, &sample, usize::MAX, |release| release)?;
+        let chances = sample.iter().map(|release| self.false_match_chance(release, threshold));
+        let mean = chances.sum::<f64>() / sample.len().max(1) as f64;
+        Ok(check_false_matches(mean, pairs_among(self.total_count()?.items), "apply")?)
     }
 
     fn find_duplicates(
@@ -155,23 +156,25 @@ impl Collection {
         };
         // Others may have written meanwhile. An item goes only if it, and those that it was judged
         // by, are still as they were.
-        let (_busy, writer) = (self.activity.writing(), self.writer.lock());
-        let state = self.state.read();
-        let is_unchanged = |record: u32| {
-            let slot = state.items.find(&roster.ids[record as usize]);
+        let (_busy, turn) = (self.activity.writing(), self.take_turn()?);
+        let records = Vec::from_iter(found.dropped.iter().flat_map(|it| [it.record, it.kept]));
+        let places = self.places(records.iter().map(|&record| &roster.ids[record as usize]))?;
+        let mut unchanged = HashSet::new();
+        for (record, place) in records.into_iter().zip(places) {
             let row = roster.rows[record as usize];
-            row < head && slot.is_some_and(|slot| state.items.stored(slot).row == row)
-        };
-        let stands = |it: &Dropped| is_unchanged(it.record) && is_unchanged(it.kept);
+            if row < head && place.is_some_and(|place| place.address.row == row) {
+                unchanged.insert(record);
+            }
+        }
+        let stands = |it: &Dropped| unchanged.contains(&it.record) && unchanged.contains(&it.kept);
         // Any member of a connected group may be what holds it together.
         let is_cut = |it: &&Dropped| rule.grouping == Grouping::Connected && !stands(it);
         let cut: HashSet<u32> = found.dropped.iter().filter(is_cut).map(|it| it.kept).collect();
         found.dropped.retain(|it| stands(it) && !cut.contains(&it.kept));
-        drop(state);
         // Nothing is deleted unless its row is stored.
         self.report(roster, &found, rule, true, output)?;
         let ids = found.dropped.iter().map(|it| roster.ids[it.record as usize].clone()).collect();
-        self.commit_group(&writer, vec![Change::Delete(ids)], None)?.remove(0)?;
+        self.commit(&turn, Change::Delete(ids), None)?;
         Ok(Finished::Deleted)
     }
 

@@ -5,7 +5,7 @@ use crate::crypto::KeyFileError;
 use crate::memory::Shortage;
 use crate::model::{Halt, Invalid, limits};
 use crate::privacy::Unreadable;
-use crate::store::StoreError;
+use crate::store::{Shard, StoreError};
 
 /// Why a call failed. No variant holds content, an id or a key.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -81,6 +81,10 @@ pub enum Error {
          Nearveil-Snapshot-Key header"
     )]
     ForeignSnapshot,
+    #[error("no node of shard {0} answers; start one with --shard {0}")]
+    NoShard(Shard),
+    #[error("another node failed: {0}")]
+    Node(String),
     #[error(transparent)]
     Memory(#[from] Shortage),
     #[error(transparent)]
@@ -93,6 +97,7 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Closed => Self::NoSuchCollection,
+            StoreError::NameTaken => Self::NameTaken,
             error => Self::Store(Arc::new(error)),
         }
     }
@@ -124,6 +129,27 @@ impl Error {
         }
     }
 
+    /// Undoes [`at`](Self::at), for a query that was run as a batch of one.
+    pub(super) fn out_of_batch(self) -> Self {
+        match self {
+            Self::Invalid(Invalid { field, detail }) => {
+                let field = field.strip_prefix("queries[0]").unwrap_or(&field);
+                Invalid::new(field.trim_start_matches('.'), detail).into()
+            }
+            Self::NoSuchSubject(_) => Self::NoSuchSubject(None),
+            Self::OtherFingerprint(_) => Self::OtherFingerprint(None),
+            error => error,
+        }
+    }
+
+    pub(super) fn is_outdated(&self) -> bool {
+        matches!(self, Self::Store(error) if matches!(**error, StoreError::Outdated))
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        matches!(self, Self::Store(error) if matches!(**error, StoreError::Busy))
+    }
+
     pub(super) fn damaged(how: impl ToString) -> Self {
         StoreError::Damaged(how.to_string()).into()
     }
@@ -132,15 +158,15 @@ impl Error {
 /// Why the engine did not start.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("cannot use the data folder {0}: {1}")]
-    DataDir(PathBuf, StoreError),
+    #[error("cannot use {0}: {1}")]
+    Unusable(String, StoreError),
     #[error(transparent)]
     KeyFile(#[from] KeyFileError),
     #[error("the key file {0} is inside the data folder, so a copy of the data would hold its key")]
     KeyInsideData(PathBuf),
     #[error(
-        "the data folder holds private collections, and their master key {0} is missing; put it \
-         back, or name it with --key-file"
+        "the stored data needs its master key, and {0} is missing; put it back, or name it with \
+         --key-file"
     )]
     KeyMissing(PathBuf),
     #[error(
@@ -148,12 +174,14 @@ pub enum OpenError {
          rotation was cut short and needs the other one"
     )]
     WrongKey { key: PathBuf, name: String },
-    #[error(
-        "{folder} has storage format {found}, and this version reads {known}; upgrade nearveil"
-    )]
-    NewerFormat { folder: PathBuf, found: u32, known: u32 },
+    #[error("the master key {0} is not the one that the database's other nodes have; copy theirs")]
+    OtherNodesKey(PathBuf),
+    #[error("nodes are using the database; stop them all first")]
+    NodesRunning,
+    #[error("{place} has storage format {found}, and this version reads {known}; upgrade nearveil")]
+    NewerFormat { place: String, found: u32, known: u32 },
     #[error("the new key is the same as the old one; write another with `nearveil keygen FILE`")]
     SameKey,
     #[error("cannot open the collection in {0}: {1}")]
-    Collection(PathBuf, Error),
+    Collection(String, Error),
 }

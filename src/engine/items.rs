@@ -14,12 +14,6 @@ use crate::store::RowNumber;
 /// Larger payloads are read from the store when they are asked for.
 const PAYLOAD_IN_MEMORY_BYTES: usize = 1024;
 
-#[derive(Clone)]
-pub enum HeldPayload {
-    InMemory(Option<Payload>),
-    InRow(RowNumber),
-}
-
 pub struct Stored {
     pub row: RowNumber,
     pub first_row: RowNumber,
@@ -27,7 +21,7 @@ pub struct Stored {
     /// So that the id table can grow without hashing every id again.
     id_hash: u32,
     pub has_large_payload: bool,
-    payload: Option<Payload>,
+    pub small_payload: Option<Payload>,
 }
 
 #[derive(Default)]
@@ -60,7 +54,7 @@ impl Items {
             bytes,
             id_hash: self.hash(release.id()),
             has_large_payload: payload.is_none() && release.payload().is_some(),
-            payload: payload.cloned(),
+            small_payload: payload.cloned(),
         });
         self.ids.push(release.id().clone());
     }
@@ -82,7 +76,7 @@ impl Items {
         if let Ok(entry) = self.by_id.find_entry(widened(stored.id_hash), |&other| other == slot) {
             entry.remove();
         }
-        self.heap_bytes -= stored.payload.take().map_or(0, |payload| payload.as_json().len());
+        self.heap_bytes -= stored.small_payload.take().map_or(0, |payload| payload.as_json().len());
         stored.has_large_payload = false;
         self.by_first_row.remove(&stored.first_row);
         self.alive.remove(slot);
@@ -110,13 +104,6 @@ impl Items {
 
     pub fn stored(&self, slot: Slot) -> &Stored {
         &self.stored[slot as usize]
-    }
-
-    pub fn payload(&self, slot: Slot) -> HeldPayload {
-        match self.stored(slot) {
-            Stored { has_large_payload: true, row, .. } => HeldPayload::InRow(*row),
-            Stored { payload, .. } => HeldPayload::InMemory(payload.clone()),
-        }
     }
 
     /// The live slots, in the order of scrolling, from `first_row` on.

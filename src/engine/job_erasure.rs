@@ -1,5 +1,6 @@
 //! Erases deleted items from the output of jobs, which would otherwise keep their ids.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::archive::Archive;
+use super::facts::Standing;
 use super::job_output::{JobOutput, page_prefix};
 use super::jobs::{self, Filed, JobState, Jobs};
 use super::{Collection, Engine, Error, Result, upkeep};
@@ -16,11 +18,23 @@ use crate::model::{CollectionName, Id};
 const NAMING_FIELDS: [(&str, usize); 4] =
     [("id", 0), ("duplicate_of", 0), ("via", 0), ("other_id", 1)];
 
-fn names_only_stored(entry: &Value, sources: &[Arc<Collection>]) -> bool {
-    NAMING_FIELDS.iter().all(|&(field, source)| {
-        let id = entry[field].as_str().and_then(|id| Id::new(id).ok());
-        id.is_none_or(|id| sources[source].peek(|state| state.items.find(&id).is_some()))
-    })
+fn named_items(entry: &Value) -> impl Iterator<Item = (usize, Id)> {
+    let named =
+        |&(field, source): &(&str, usize)| Some((source, Id::new(entry[field].as_str()?).ok()?));
+    NAMING_FIELDS.iter().filter_map(named)
+}
+
+/// The items that `entries` name and that are no longer stored.
+fn deleted(entries: &[Value], sources: &[Arc<Collection>]) -> Result<HashSet<(usize, Id)>> {
+    let mut deleted = HashSet::new();
+    for (at, source) in sources.iter().enumerate() {
+        let named = Vec::from_iter(entries.iter().flat_map(named_items).filter(|it| it.0 == at));
+        let standings: Vec<Standing> = source.facts(named.iter().map(|it| &it.1))?;
+        deleted.extend(
+            named.into_iter().zip(standings).filter(|it| it.1.first_row.is_none()).map(|it| it.0),
+        );
+    }
+    Ok(deleted)
 }
 
 /// Removes the rows and examples that name an item which is no longer stored.
@@ -29,13 +43,20 @@ fn scrub(output: &JobOutput, sources: &[Arc<Collection>]) -> Result<()> {
     let mut has_lost_rows = false;
     for number in 1.. {
         let Some(page) = output.page(number)? else { break };
-        let stays = |line: &&[u8]| {
-            serde_json::from_slice(line).is_ok_and(|row| names_only_stored(&row, sources))
-        };
-        let kept = Vec::from_iter(page.split_inclusive(|&it| it == b'\n').filter(stays)).concat();
-        if kept.len() == page.len() {
+        let lines = Vec::from_iter(page.split_inclusive(|&it| it == b'\n'));
+        let rows = lines
+            .iter()
+            .map(|line| serde_json::from_slice(line))
+            .collect::<serde_json::Result<Vec<_>>>();
+        let rows = rows.map_err(|_| Error::damaged("a job's rows are unreadable"))?;
+        let deleted = deleted(&rows, sources)?;
+        if deleted.is_empty() {
             continue;
         }
+        let stays = |entry: &Value| !named_items(entry).any(|item| deleted.contains(&item));
+        let kept =
+            Vec::from_iter(lines.into_iter().zip(&rows).filter(|it| stays(it.1)).map(|it| it.0))
+                .concat();
         // The result goes first, so that a crash cannot leave it with rows that look untouched.
         if !std::mem::replace(&mut has_lost_rows, true) {
             let fields = result.as_object_mut().expect("a result is an object");
@@ -44,9 +65,7 @@ fn scrub(output: &JobOutput, sources: &[Arc<Collection>]) -> Result<()> {
             fields.insert("erased".into(), true.into());
         }
         for list in result.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
-            list.as_array_mut()
-                .into_iter()
-                .for_each(|it| it.retain(|it| names_only_stored(it, sources)));
+            list.as_array_mut().into_iter().for_each(|it| it.retain(stays));
         }
         output.put_page(0, result.to_string().into_bytes())?;
         output.put_page(number, kept)?;
@@ -57,6 +76,7 @@ fn scrub(output: &JobOutput, sources: &[Arc<Collection>]) -> Result<()> {
 impl Filed {
     /// Scrubs a job that is done, if anything was written to `sources` since it last was.
     pub(super) fn scrub(&mut self, archive: &Archive, sources: &[Arc<Collection>]) -> Result<bool> {
+        sources.iter().try_for_each(|source| source.catch_up())?;
         let heads = jobs::heads(sources);
         if heads == self.heads {
             return Ok(false);
@@ -78,7 +98,7 @@ impl Jobs {
     ) -> Result<bool> {
         let mut has_changed = false;
         for listed in jobs::all(archive)?.into_iter().filter(is_due) {
-            let live = self.live.lock();
+            let (live, _lock) = (self.live.lock(), archive.lock_jobs()?);
             let filed = archive.get::<Filed>(&jobs::key(&listed.job.id))?;
             let Some(mut filed) = filed.filter(|it| !live.contains_key(&it.job.id)) else {
                 continue;
@@ -122,6 +142,7 @@ impl Engine {
     pub fn purge(&self, collection: &Collection) -> Result<()> {
         collection.purge()?;
         let Some(archive) = self.archive() else { return Ok(()) };
+        archive.0.catch_up()?;
         let reads_it = |it: &Filed| it.reads(collection.manifest.id);
         if jobs::all(&archive)?.iter().any(reads_it) {
             self.jobs.scrub(&archive, &self.collections(), reads_it)?;
@@ -133,12 +154,12 @@ impl Engine {
     /// Cancels and erases the jobs that read a collection which is being dropped.
     pub(super) fn erase_jobs_of(&self, id: crate::privacy::CollectionId) -> Result<()> {
         let Some(archive) = self.archive() else { return Ok(()) };
-        let (live, mut removed) = (self.jobs.live.lock(), 0);
+        let (live, lock, mut removed) = (self.jobs.live.lock(), archive.lock_jobs()?, 0);
         for Filed { job, .. } in jobs::all(&archive)?.into_iter().filter(|it| it.reads(id)) {
             self.jobs.stop(&job.id, &live);
             removed += jobs::remove(&archive, &job.id)?;
         }
-        drop(live);
+        drop((live, lock));
         match (removed > 0).then(|| archive.0.purge()) {
             // They are removed, and on a full disk the drop is what makes room to purge them.
             Some(Err(Error::Store(error))) => tracing::warn!("a purge of jobs must wait: {error}"),

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 use super::archive::Archive;
 use super::job_output::{JobOutput, page_prefix};
+use super::nodes::Announced;
 use super::{Collection, Engine, Error, Result, upkeep};
 use crate::crypto::Key;
 use crate::memory::{self, Shortage};
@@ -104,6 +105,12 @@ pub(super) struct Control {
     is_starved: AtomicBool,
 }
 
+impl Control {
+    pub fn progress(&self) -> f32 {
+        f32::from_bits(self.progress.load(Ordering::Relaxed))
+    }
+}
+
 impl Pace for Control {
     fn should_stop(&self) -> bool {
         // The scheduler alone would leave a waiting query for milliseconds.
@@ -157,20 +164,33 @@ impl Jobs {
 }
 
 impl Job {
-    /// The record as it stands, given the jobs that this process runs.
-    fn refreshed(mut self, live: &Live) -> Self {
-        match (self.state, live.get(&self.id)) {
-            (JobState::Running, Some(control)) => {
-                self.progress = f32::from_bits(control.progress.load(Ordering::Relaxed))
-            }
+    /// The record as it stands, given the jobs that this process and other nodes run.
+    fn refreshed(mut self, archive: &Archive, live: &Live) -> Result<Self> {
+        if self.state != JobState::Running {
+            return Ok(self);
+        }
+        let mut progress = live.get(&self.id).map(|control| control.progress());
+        if let (None, Some(node)) = (progress, &archive.0.node) {
+            progress = node.progress_elsewhere(&self.id)?;
+            // A node files a job's outcome before it stops saying that it runs it.
+            archive.0.catch_up()?;
+            self = archive.get::<Filed>(&key(&self.id))?.map_or(self, |filed| filed.job);
+        }
+        match (self.state, progress) {
+            (JobState::Running, Some(progress)) => self.progress = progress,
             (JobState::Running, None) => {
                 self.state = JobState::Failed;
                 self.error = Some("the server stopped before it was done, or could not store its result; start it again".into());
             }
             _ => {}
         }
-        self
+        Ok(self)
     }
+}
+
+/// False once any node has cancelled or erased the job.
+fn is_wanted(archive: &Archive, id: &str) -> Result<bool> {
+    Ok(archive.get::<Filed>(&key(id))?.is_some_and(|it| it.job.state == JobState::Running))
 }
 
 /// What the last step of a job did.
@@ -210,10 +230,11 @@ impl Engine {
             scrubbed_at: job.created_at,
         };
         let archive = self.archive_or_new()?;
-        let control = self.enqueue(&archive, &filed, &sources)?;
+        let (control, announced) = self.enqueue(&archive, &filed, &sources)?;
 
         let (engine, id) = (self.clone(), job.id.clone());
         std::thread::spawn(move || {
+            let _announced = announced;
             let run = || catch_unwind(AssertUnwindSafe(|| POOL.install(|| work(&*control))));
             let outcome =
                 if engine.jobs.await_turn(&id) { run() } else { Ok(Err(Error::Stopping)) };
@@ -223,6 +244,12 @@ impl Engine {
             if control.stops.load(Ordering::Relaxed) {
                 return;
             }
+            let _lock = match archive.lock_jobs().and_then(|it| Ok((it, is_wanted(&archive, &id)?)))
+            {
+                Ok((lock, true)) => lock,
+                Ok((_, false)) => return,
+                Err(error) => return tracing::error!("cannot store a job's outcome: {error}"),
+            };
             let output = JobOutput::new(archive.clone(), &id, sources.first().map(|it| &**it));
             let conclude = |found| {
                 filed.scrubbed_at = upkeep::now();
@@ -260,7 +287,7 @@ impl Engine {
         archive: &Archive,
         filed: &Filed,
         sources: &[Arc<Collection>],
-    ) -> Result<Arc<Control>> {
+    ) -> Result<(Arc<Control>, Option<Announced>)> {
         let mut live = self.jobs.live.lock();
         if live.len() >= limits::LIVE_JOBS {
             return Err(Error::TooManyJobs);
@@ -268,14 +295,32 @@ impl Engine {
         if sources.iter().any(|it| it.is_closing.load(Ordering::Relaxed)) {
             return Err(Error::Stopping);
         }
+        let (_lock, control) = (archive.lock_jobs()?, Arc::<Control>::default());
         let mut older = all(archive)?;
         older.truncate((older.len() + 1).saturating_sub(limits::KEPT_JOBS));
         for Filed { job, .. } in older.iter().filter(|it| !live.contains_key(&it.job.id)) {
             remove(archive, &job.id)?;
         }
+        let announced =
+            self.node.as_ref().map(|it| it.announce(&filed.job.id, &control)).transpose()?;
         archive.put(&key(&filed.job.id), filed)?;
         self.jobs.queue.lock().push_back(filed.job.id.clone());
-        Ok(live.entry(filed.job.id.clone()).or_default().clone())
+        live.insert(filed.job.id.clone(), control.clone());
+        Ok((control, announced))
+    }
+
+    /// Stops this node's jobs that another has cancelled or erased.
+    pub(super) fn stop_jobs_ended_elsewhere(&self) -> Result<()> {
+        // Whoever holds the lock may take long, and the next round will do.
+        let (Some(archive), Some(live)) = (self.archive(), self.jobs.live.try_lock()) else {
+            return Ok(());
+        };
+        for id in live.keys() {
+            if !is_wanted(&archive, id)? {
+                self.jobs.stop(id, &live);
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a job early, before its sample takes memory.
@@ -290,7 +335,8 @@ impl Engine {
     fn filed_job(&self, id: &str, live: &Live) -> Result<(Archive, Filed)> {
         let archive = self.archive().ok_or(Error::NoSuchJob)?;
         let filed: Filed = archive.get(&key(id))?.ok_or(Error::NoSuchJob)?;
-        Ok((archive, Filed { job: filed.job.refreshed(live), ..filed }))
+        let job = filed.job.refreshed(&archive, live)?;
+        Ok((archive, Filed { job, ..filed }))
     }
 
     /// A job without its result.
@@ -311,14 +357,16 @@ impl Engine {
 
     /// Oldest first, without their results.
     pub fn jobs(&self) -> Result<Vec<Job>> {
-        let live = self.jobs.live.lock();
-        let filed = self.archive().map_or(Ok(Vec::new()), |archive| all(&archive))?;
-        Ok(filed.into_iter().map(|it| it.job.refreshed(&live)).collect())
+        let (live, Some(archive)) = (self.jobs.live.lock(), self.archive()) else {
+            return Ok(Vec::new());
+        };
+        all(&archive)?.into_iter().map(|it| it.job.refreshed(&archive, &live)).collect()
     }
 
     /// A job that has ended stays as it is.
     pub fn cancel_job(&self, id: &str) -> Result<Job> {
         let live = self.jobs.live.lock();
+        let _lock = self.archive().ok_or(Error::NoSuchJob)?.lock_jobs()?;
         let (archive, mut filed) = self.filed_job(id, &live)?;
         if filed.job.state == JobState::Running {
             filed.job.state = JobState::Cancelled;

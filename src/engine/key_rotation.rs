@@ -5,41 +5,56 @@
 //! finishes the job.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::manifest::LockedManifest;
-use super::master_key::MasterKey;
-use super::{MasterKeyFile, OpenError};
-use crate::store::{CollectionFolder, DataDir};
+use super::master_key::{MasterKey, key_check};
+use super::{MasterKeyFile, OpenError, Storage};
+use crate::store::{Repository, StoredCollection};
 
-/// Returns how many collections the new key now wraps. No server may be using the folder.
-pub fn rotate_master_key(data_dir: &Path, old: &Path, new: &Path) -> Result<usize, OpenError> {
-    let unusable = |error| OpenError::DataDir(data_dir.into(), error);
-    let folder = DataDir::open_existing(data_dir).map_err(unusable)?;
-    let (steps, collections) = plan(&folder, old, new)?;
+/// Returns how many collections the new key now wraps. No server may be using the storage.
+pub fn rotate_master_key(storage: &Storage, old: &Path, new: &Path) -> Result<usize, OpenError> {
+    let (repository, database) = storage.open()?;
+    let unusable = |error| OpenError::Unusable(repository.place(), error);
+    let [old, new] =
+        [old, new].map(|it| MasterKey::load(&MasterKeyFile::Given(it.into()), storage.folder()));
+    let (old, new) = (old?, new?);
+    if let Some(database) = &database {
+        if database.is_in_use().map_err(unusable)? {
+            return Err(OpenError::NodesRunning);
+        }
+        database.evict_lapsed_nodes().map_err(unusable)?;
+    }
+    let (gains, losses) = plan(&*repository, &old, &new)?;
     // What a crash left may hold keys under the old master key.
-    folder.clear_leftovers().map_err(unusable)?;
-    steps
-        .iter()
-        .try_for_each(|(folder, manifest)| folder.replace_manifest(manifest))
-        .map_err(unusable)?;
-    Ok(collections)
+    repository.clear_leftovers().map_err(unusable)?;
+    let write =
+        |steps: &[Step]| steps.iter().try_for_each(|(stored, it)| stored.replace_manifest(it));
+    write(&gains).map_err(unusable)?;
+    if let Some(database) = &database {
+        let (old, new) = (key_check(&old.existing()?), key_check(&new.existing()?));
+        database.replace_key_check(Some(&old), &new).map_err(unusable)?;
+    }
+    write(&losses).map_err(unusable).and(Ok(losses.len()))
 }
 
-type Step = (CollectionFolder, Vec<u8>);
+type Step = (Arc<dyn StoredCollection>, Vec<u8>);
 
-/// The manifests to write, in order, and the number of collections.
-fn plan(data_dir: &DataDir, old: &Path, new: &Path) -> Result<(Vec<Step>, usize), OpenError> {
-    let load = |path: &Path| MasterKey::load(&MasterKeyFile::Given(path.into()), data_dir.path());
-    let (old, new) = (load(old)?, load(new)?);
+/// The manifests that gain the new key, and those that then lose the old.
+fn plan(
+    repository: &dyn Repository,
+    old: &MasterKey,
+    new: &MasterKey,
+) -> Result<(Vec<Step>, Vec<Step>), OpenError> {
     let (old_key, new_key) = (old.existing()?, new.existing()?);
     if old_key.is_same_as(&new_key) {
         return Err(OpenError::SameKey);
     }
     let (mut gains, mut losses) = (Vec::new(), Vec::new());
-    for folder in
-        data_dir.collections().map_err(|error| OpenError::DataDir(data_dir.path().into(), error))?
+    for stored in
+        repository.collections().map_err(|it| OpenError::Unusable(repository.place(), it))?
     {
-        let locked = LockedManifest::read(&folder)?;
+        let locked = LockedManifest::read(&*stored)?;
         if !locked.needs_master_key() {
             continue;
         }
@@ -48,16 +63,15 @@ fn plan(data_dir: &DataDir, old: &Path, new: &Path) -> Result<(Vec<Step>, usize)
             Err(_) => {
                 let manifest = old.unlock(&locked)?;
                 gains.push((
-                    folder.clone(),
+                    stored.clone(),
                     manifest.to_bytes_under(&[Some(&old_key), Some(&new_key)]),
                 ));
                 manifest
             }
         };
-        losses.push((folder, manifest.to_bytes_under(&[Some(&new_key)])));
+        losses.push((stored, manifest.to_bytes_under(&[Some(&new_key)])));
     }
-    let collections = losses.len();
-    Ok((gains.into_iter().chain(losses).collect(), collections))
+    Ok((gains, losses))
 }
 
 #[cfg(test)]
@@ -104,14 +118,18 @@ mod tests {
             }
             drop(engine);
 
-            let (steps, _) = plan(&DataDir::open(&data).unwrap(), &old, &new).unwrap();
-            steps[..steps_done]
-                .iter()
-                .for_each(|(folder, manifest)| folder.replace_manifest(manifest).unwrap());
+            let load =
+                |key: &Path| MasterKey::load(&MasterKeyFile::Given(key.into()), None).unwrap();
+            let storage = Storage::Folder(data.clone());
+            let (gains, losses) =
+                plan(&*storage.open().unwrap().0, &load(&old), &load(&new)).unwrap();
+            for (stored, manifest) in gains.iter().chain(&losses).take(steps_done) {
+                stored.replace_manifest(manifest).unwrap();
+            }
             assert_eq!(opens_all(&old), steps_done <= NAMES.len());
             assert_eq!(opens_all(&new), steps_done >= NAMES.len());
 
-            assert_eq!(rotate_master_key(&data, &old, &new).unwrap(), NAMES.len());
+            assert_eq!(rotate_master_key(&storage, &old, &new).unwrap(), NAMES.len());
             assert!(opens_all(&new) && !opens_all(&old));
         }
     }

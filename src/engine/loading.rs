@@ -1,9 +1,11 @@
-//! Finds and loads the collections of a data folder. A damaged one is set aside, and the others
+//! Finds and loads the collections of a data folder or a database. A damaged one is set aside, and the others
 //! serve.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind::{InvalidData, InvalidInput, NotFound, Other, UnexpectedEof};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -11,7 +13,42 @@ use super::manifest::{LockedManifest, Manifest};
 use super::master_key::MasterKey;
 use super::{Engine, Error, OpenError, Options, Result, upkeep};
 use crate::model::{CollectionName, Settings};
-use crate::store::{CollectionFolder, DataDir, StoreError};
+use crate::store::{
+    DataDir, Database, DatabaseUrl, Repository, Shard, StoreError, StoredCollection,
+};
+
+/// Where collections are stored, for work that needs no engine.
+pub enum Storage {
+    Folder(PathBuf),
+    Database(Box<DatabaseUrl>),
+}
+
+impl Storage {
+    pub(super) fn folder(&self) -> Option<&Path> {
+        if let Self::Folder(path) = self { Some(path) } else { None }
+    }
+
+    /// A mistyped path does not pass for an empty folder.
+    pub(super) fn open(
+        &self,
+    ) -> std::result::Result<(Box<dyn Repository>, Option<Database>), OpenError> {
+        match self {
+            Self::Folder(path) => {
+                Ok((Box::new(DataDir::open_existing(path).map_err(unusable_folder(path))?), None))
+            }
+            Self::Database(url) => {
+                let database = Database::open(url, Shard::WHOLE);
+                let database =
+                    database.map_err(|error| OpenError::Unusable(url.to_string(), error))?;
+                Ok((Box::new(database.clone()), Some(database)))
+            }
+        }
+    }
+}
+
+fn unusable_folder(path: &Path) -> impl Fn(StoreError) -> OpenError + Copy {
+    move |error| OpenError::Unusable(format!("the data folder {}", path.display()), error)
+}
 
 /// A collection that cannot be loaded. It keeps its name until it is dropped.
 #[derive(Clone)]
@@ -20,41 +57,45 @@ pub struct Damaged {
     /// `None` if they are what is damaged.
     pub settings: Option<Settings>,
     pub cause: String,
-    pub(super) folder: CollectionFolder,
+    pub(super) stored: Arc<dyn StoredCollection>,
 }
 
 /// What the manifests say. Making this checks every key and format, and changes nothing.
 #[derive(Default)]
 pub(super) struct Survey {
-    pub unlocked: Vec<(Manifest, CollectionFolder)>,
-    pub locked: Vec<(LockedManifest, CollectionFolder)>,
+    pub unlocked: Vec<(Manifest, Arc<dyn StoredCollection>)>,
+    pub locked: Vec<(LockedManifest, Arc<dyn StoredCollection>)>,
     pub damaged: Vec<Damaged>,
 }
 
 impl Survey {
-    pub fn of(data_dir: &DataDir, master: &MasterKey) -> std::result::Result<Self, OpenError> {
-        let folders = data_dir.collections();
+    pub fn of(
+        collections: Vec<Arc<dyn StoredCollection>>,
+        master: &MasterKey,
+    ) -> std::result::Result<Self, OpenError> {
         let (mut survey, mut names, mut unreadable) =
             (Self::default(), BTreeSet::new(), Vec::new());
-        for folder in folders.map_err(|error| OpenError::DataDir(data_dir.path().into(), error))? {
-            match LockedManifest::read(&folder) {
+        for stored in collections {
+            match LockedManifest::read(&*stored) {
                 Ok(found) if !names.insert(found.name.clone()) => {
                     let error = Error::damaged("another folder holds a collection of that name");
-                    return Err(OpenError::Collection(folder.path().into(), error));
+                    return Err(OpenError::Collection(stored.place(), error));
                 }
-                Ok(found) if found.settings.has_owner_key() => survey.locked.push((found, folder)),
-                Ok(found) => survey.unlocked.push((master.unlock(&found)?, folder)),
+                Ok(found) if found.settings.has_owner_key() => survey.locked.push((found, stored)),
+                Ok(found) => survey.unlocked.push((master.unlock(&found)?, stored)),
+                // Another node has just dropped it.
+                Err(OpenError::Collection(_, Error::NoSuchCollection)) => {}
                 Err(OpenError::Collection(_, error)) if error.shows_damage() => {
-                    unreadable.push((error.cause(), folder))
+                    unreadable.push((error.cause(), stored))
                 }
                 Err(error) => return Err(error),
             }
         }
-        for (cause, folder) in unreadable {
-            let name = folder.name().and_then(|name| CollectionName::from_storage(&name));
-            let by_id = || CollectionName::new(&hex::encode(folder.id().0)).expect("hex is a name");
+        for (cause, stored) in unreadable {
+            let name = stored.name().and_then(|name| CollectionName::from_storage(&name));
+            let by_id = || CollectionName::new(&hex::encode(stored.id().0)).expect("hex is a name");
             let name = name.filter(|name| names.insert(name.clone())).unwrap_or_else(by_id);
-            survey.damaged.push(Damaged { name, settings: None, cause, folder });
+            survey.damaged.push(Damaged { name, settings: None, cause, stored });
         }
         Ok(survey)
     }
@@ -92,36 +133,48 @@ pub(super) fn reading_suspect_files<T>(read: impl FnOnce() -> Result<T>) -> Resu
 impl Engine {
     /// Opens a data folder, and returns once every collection in it is loaded.
     pub fn open(options: &Options) -> std::result::Result<Self, OpenError> {
-        let unusable = |error| OpenError::DataDir(options.data_dir.clone(), error);
-        let master = MasterKey::load(&options.master_key, &options.data_dir)?;
+        let unusable = unusable_folder(&options.data_dir);
+        let master = MasterKey::load(&options.master_key, Some(&options.data_dir))?;
         let data_dir = DataDir::open(&options.data_dir).map_err(unusable)?;
-        let Survey { unlocked, locked, damaged } = Survey::of(&data_dir, &master)?;
+        let survey = Survey::of(data_dir.collections().map_err(unusable)?, &master)?;
         data_dir.clear_leftovers().map_err(unusable)?;
+        let engine = Self::start(Some(Box::new(data_dir)), None, master, options.purge_deadline);
+        engine.take_in(survey).and(Ok(engine))
+    }
 
-        let engine = Self::start(Some(data_dir), master, options.purge_deadline);
-        engine.locked.write().extend(locked.into_iter().map(|it| (it.0.name.as_str().into(), it)));
-        damaged.into_iter().for_each(|damaged| engine.set_aside(damaged));
-        unlocked.into_par_iter().try_for_each(|(manifest, folder)| {
+    /// Lists each collection, as loaded, locked or damaged.
+    pub(super) fn take_in(&self, survey: Survey) -> std::result::Result<(), OpenError> {
+        let Survey { unlocked, locked, damaged } = survey;
+        self.locked.write().extend(locked.into_iter().map(|it| (it.0.name.as_str().into(), it)));
+        damaged.into_iter().for_each(|damaged| self.set_aside(damaged));
+        unlocked.into_par_iter().try_for_each(|(manifest, stored)| {
             let is_archive = manifest.name.as_str() == CollectionName::ARCHIVE;
-            let loaded = engine.load(manifest, &folder);
-            loaded
-                .and_then(|()| if is_archive { engine.load_api_keys() } else { Ok(()) })
-                .map_err(|error| OpenError::Collection(folder.path().into(), error))
-        })?;
-        Ok(engine)
+            let loaded = self.load(manifest, &stored);
+            match loaded.and_then(|()| if is_archive { self.load_api_keys() } else { Ok(()) }) {
+                // Another node has dropped it meanwhile.
+                Ok(()) | Err(Error::NoSuchCollection) => Ok(()),
+                Err(error) => Err(OpenError::Collection(stored.place(), error)),
+            }
+        })
     }
 
     /// Lists the collection, as loaded or as damaged.
-    pub(super) fn load(&self, manifest: Manifest, folder: &CollectionFolder) -> Result<()> {
+    pub(super) fn load(
+        &self,
+        manifest: Manifest,
+        stored: &Arc<dyn StoredCollection>,
+    ) -> Result<()> {
         let (name, settings) = (manifest.name.clone(), Some(manifest.settings.clone()));
-        let collection = match reading_suspect_files(|| self.assemble(manifest, folder.open()?)) {
-            Err(error) if error.shows_damage() => {
-                let (cause, folder) = (error.cause(), folder.clone());
-                self.set_aside(Damaged { name, settings, cause, folder });
-                return Ok(());
-            }
-            outcome => outcome?,
-        };
+        let collection =
+            match reading_suspect_files(|| self.assemble(manifest.clone(), stored.open()?)) {
+                Err(error) if error.is_outdated() => return self.load(manifest, stored),
+                Err(error) if error.shows_damage() => {
+                    let (cause, stored) = (error.cause(), stored.clone());
+                    self.set_aside(Damaged { name, settings, cause, stored });
+                    return Ok(());
+                }
+                outcome => outcome?,
+            };
         // Nobody knows how long ago a cut-off write was, and its writer takes it for lost.
         if collection.state.read().log.store.extent().has_debris {
             collection.state.write().garbage.since.get_or_insert(upkeep::now());
@@ -135,8 +188,8 @@ impl Engine {
     }
 
     fn set_aside(&self, damaged: Damaged) {
-        let (collection, folder) = (damaged.name.as_str(), damaged.folder.path().display());
-        tracing::error!(collection, "is damaged, and will not serve: {}: {folder}", damaged.cause);
+        let (collection, place) = (damaged.name.as_str(), damaged.stored.place());
+        tracing::error!(collection, "is damaged, and will not serve: {}: {place}", damaged.cause);
         self.damaged.write().insert(collection.into(), damaged.clone());
     }
 

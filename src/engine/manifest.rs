@@ -7,7 +7,7 @@ use super::{Error, OpenError};
 use crate::crypto::Key;
 use crate::model::{CollectionName, Mode, Settings};
 use crate::privacy::{CollectionId, CollectionKeys};
-use crate::store::CollectionFolder;
+use crate::store::StoredCollection;
 
 /// The storage format that this version writes.
 pub const FORMAT: u32 = 1;
@@ -59,12 +59,12 @@ pub struct LockedManifest {
 }
 
 impl LockedManifest {
-    pub fn read(folder: &CollectionFolder) -> Result<Self, OpenError> {
-        let failed = |error| OpenError::Collection(folder.path().into(), error);
-        let bytes = folder.manifest().map_err(|error| failed(error.into()))?;
+    pub fn read(stored: &dyn StoredCollection) -> Result<Self, OpenError> {
+        let failed = |error| OpenError::Collection(stored.place(), error);
+        let bytes = stored.manifest().map_err(|error| failed(error.into()))?;
         Self::parse(&bytes).map_err(|fault| match fault {
             BadManifest::Newer(found) => {
-                OpenError::NewerFormat { folder: folder.path().into(), found, known: FORMAT }
+                OpenError::NewerFormat { place: stored.place(), found, known: FORMAT }
             }
             BadManifest::Unreadable => failed(Error::damaged("its manifest is unreadable")),
         })

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::OpenError;
 use super::manifest::{LockedManifest, Manifest};
 use crate::crypto::{self, Key, KeyFileError};
+use crate::store::{Database, Repository};
 
 #[derive(Debug, Clone)]
 pub enum MasterKeyFile {
@@ -19,26 +20,26 @@ pub enum MasterKeyFile {
 
 pub struct MasterKey {
     path: PathBuf,
-    data_dir: PathBuf,
+    data_dir: Option<PathBuf>,
     key: Mutex<Option<Key>>,
 }
 
 impl MasterKey {
     /// For an engine that stores nothing.
     pub fn ephemeral() -> Self {
-        Self { path: PathBuf::new(), data_dir: PathBuf::new(), key: Some(Key::generate()).into() }
+        Self { path: PathBuf::new(), data_dir: None, key: Some(Key::generate()).into() }
     }
 
-    pub fn load(file: &MasterKeyFile, data_dir: &Path) -> Result<Self, OpenError> {
+    pub fn load(file: &MasterKeyFile, data_dir: Option<&Path>) -> Result<Self, OpenError> {
         let (MasterKeyFile::Given(path) | MasterKeyFile::MadeOnNeed(path)) = file;
-        if resolved(path).starts_with(resolved(data_dir)) {
+        if data_dir.is_some_and(|folder| resolved(path).starts_with(resolved(folder))) {
             return Err(OpenError::KeyInsideData(path.clone()));
         }
         let key = match file {
             MasterKeyFile::MadeOnNeed(_) if !path.exists() => None,
             _ => Some(crypto::read_key_file(path)?),
         };
-        Ok(Self { path: path.clone(), data_dir: data_dir.into(), key: key.into() })
+        Ok(Self { path: path.clone(), data_dir: data_dir.map(Into::into), key: key.into() })
     }
 
     /// Opens the manifest of a collection whose owner holds no key.
@@ -77,10 +78,28 @@ impl MasterKey {
         Ok(held.insert(key).clone())
     }
 
+    /// The key, if it is the one that the nodes of `database` share. The first node's is.
+    pub fn shared_through(&self, database: &Database) -> Result<Key, OpenError> {
+        let unusable = |error| OpenError::Unusable(database.place(), error);
+        if database.key_check().map_err(unusable)?.is_none() {
+            database
+                .replace_key_check(None, &key_check(&self.existing_or_new()?))
+                .map_err(unusable)?;
+        }
+        let key = self.existing()?;
+        let is_theirs = database.key_check().map_err(unusable)? == Some(key_check(&key));
+        if is_theirs { Ok(key) } else { Err(OpenError::OtherNodesKey(self.path.clone())) }
+    }
+
     pub fn shares_device_with_data(&self) -> bool {
         let device = |path: &Path| path.metadata().ok().map(|metadata| metadata.dev());
-        device(&self.path).is_some_and(|key| Some(key) == device(&self.data_dir))
+        device(&self.path).is_some_and(|key| Some(key) == self.data_dir.as_deref().and_then(device))
     }
+}
+
+/// It tells one key from another, and opens nothing.
+pub fn key_check(key: &Key) -> Vec<u8> {
+    key.derive("nearveil 1 key check").expose().into()
 }
 
 /// The absolute path with links followed, as far as it exists.

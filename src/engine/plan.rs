@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::facts::{Fact, Standing};
 use super::log::Logged;
 use super::screen::Screen;
 use super::state::State;
-use super::{Error, Result, Written};
+use super::{Error, Result, Written, upkeep};
 use crate::model::{Id, IfExists, Noise};
-use crate::privacy::{Entry, Fingerprint, Guard, LedgerKey, Release, Version};
+use crate::privacy::{Entry, Fingerprint, Guard, Release, Version};
 use crate::store::RowNumber;
 
 pub enum Change {
@@ -20,11 +21,24 @@ pub enum Change {
     Charge(Vec<Id>, u32),
 }
 
-#[derive(Clone, Copy)]
-struct Standing {
-    /// `None` if no item has the id.
-    first_row: Option<RowNumber>,
-    releases: u32,
+impl Change {
+    pub fn ids(&self) -> impl Iterator<Item = &Id> {
+        let (releases, ids): (&[Release], &[Id]) = match self {
+            Self::Upsert(releases, ..) => (releases, &[]),
+            Self::Amend(release) => (std::slice::from_ref(release), &[]),
+            Self::Delete(ids) | Self::Charge(ids, _) => (&[], ids),
+        };
+        releases.iter().map(Release::id).chain(ids)
+    }
+}
+
+/// Refuses a comparison with items of which one is missing, or has had its `most`.
+pub fn check_comparable(standings: &[Standing], most: u32) -> Result<()> {
+    standings.iter().enumerate().try_for_each(|(at, standing)| match standing {
+        Standing { first_row: None, .. } => Err(Error::NoSuchCompared(at)),
+        Standing { releases, .. } if *releases >= most => Err(Error::ComparisonsSpent(at)),
+        _ => Ok(()),
+    })
 }
 
 pub struct Plan<'a> {
@@ -33,23 +47,26 @@ pub struct Plan<'a> {
     noise: Option<Noise>,
     now: u64,
     fingerprint: Option<Fingerprint>,
-    /// The ids that the entries so far have changed.
+    /// The ids that the entries so far have changed, and those of other shards.
     changed: HashMap<Id, Standing>,
-    /// The comparisons of the ids that the entries so far have charged.
-    charged: HashMap<LedgerKey, u32>,
     entries: Vec<Logged<'static>>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(state: &'a State, guard: &'a Guard, noise: Option<Noise>, now: u64) -> Self {
+    /// `elsewhere` has at least those ids of the changes that `state` does not cover.
+    pub fn new(
+        state: &'a State,
+        guard: &'a Guard,
+        noise: Option<Noise>,
+        elsewhere: HashMap<Id, Standing>,
+    ) -> Self {
         Self {
             state,
             guard,
             noise,
-            now,
+            now: upkeep::now(),
             fingerprint: state.fingerprint,
-            changed: HashMap::new(),
-            charged: HashMap::new(),
+            changed: elsewhere,
             entries: Vec::new(),
         }
     }
@@ -74,10 +91,10 @@ impl<'a> Plan<'a> {
                 written.replaced = 1;
             }
             Change::Charge(ids, most) => {
-                let so_far = |key| self.charged.get(&key).copied();
-                for (key, count) in self.state.comparisons_of(self.guard, &ids, most, so_far)? {
-                    self.charged.insert(key, count + 1);
-                    self.push(Entry::Spent { key, releases: count + 1 });
+                let standings = Vec::from_iter(ids.iter().map(|id| self.standing(id)));
+                check_comparable(&standings, most)?;
+                for (id, standing) in ids.iter().zip(standings) {
+                    self.spend(id, Standing { releases: standing.releases + 1, ..standing });
                 }
             }
             Change::Delete(ids) => {
@@ -118,22 +135,25 @@ impl<'a> Plan<'a> {
                 }
                 IfExists::Fail if exists => Error::ItemExists(at),
                 _ if self.is_spent(standing) => Error::BudgetExhausted(at),
-                _ => match screen.as_mut().map_or(Ok(true), |it| it.admits(self.state, &release)) {
-                    Ok(is_admitted) => {
-                        undo.push((release.id().clone(), standing));
-                        let releases = standing.releases + u32::from(self.noise.is_some());
-                        let standing = Standing { releases, ..standing };
-                        if is_admitted {
-                            written.replaced += usize::from(exists);
-                            written.inserted += usize::from(!exists);
-                            self.put(release, standing);
-                        } else if self.noise.is_some() {
-                            self.spend(release.id(), standing);
+                _ => {
+                    match screen.as_mut().map_or(Ok(true), |it| it.admits(self.state, at, &release))
+                    {
+                        Ok(is_admitted) => {
+                            undo.push((release.id().clone(), standing));
+                            let releases = standing.releases + u32::from(self.noise.is_some());
+                            let standing = Standing { releases, ..standing };
+                            if is_admitted {
+                                written.replaced += usize::from(exists);
+                                written.inserted += usize::from(!exists);
+                                self.put(release, standing);
+                            } else if self.noise.is_some() {
+                                self.spend(release.id(), standing);
+                            }
+                            continue;
                         }
-                        continue;
+                        Err(error) => error,
                     }
-                    Err(error) => error,
-                },
+                }
             };
             self.entries.truncate(kept);
             self.changed.extend(undo.into_iter().rev());
@@ -147,11 +167,7 @@ impl<'a> Plan<'a> {
     }
 
     fn standing(&self, id: &Id) -> Standing {
-        let State { items, ledger, .. } = self.state;
-        self.changed.get(id).copied().unwrap_or_else(|| Standing {
-            first_row: items.find(id).map(|slot| items.stored(slot).first_row),
-            releases: self.noise.map_or(0, |_| ledger.releases(self.guard.ledger_key(id))),
-        })
+        self.changed.get(id).copied().unwrap_or_else(|| Standing::of(id, self.state, self.guard))
     }
 
     fn is_spent(&self, standing: Standing) -> bool {
@@ -162,7 +178,7 @@ impl<'a> Plan<'a> {
         if_exists == IfExists::Skip && (standing.first_row.is_some() || self.is_spent(standing))
     }
 
-    /// Counts a release that is not stored: turning it away has told something of it.
+    /// Counts a comparison, or a release that is not stored: turning it away has told something of it.
     fn spend(&mut self, id: &Id, standing: Standing) {
         self.changed.insert(id.clone(), standing);
         self.push(Entry::Spent { key: self.guard.ledger_key(id), releases: standing.releases });
@@ -172,6 +188,8 @@ impl<'a> Plan<'a> {
         let first_row = first_row.unwrap_or(self.next_row());
         self.changed
             .insert(release.id().clone(), Standing { first_row: Some(first_row), releases });
+        // Comparisons are counted in rows of their own.
+        let releases = self.noise.map_or(0, |_| releases);
         self.push(Entry::Put(release, Version { first_row, releases, written_at: self.now }));
     }
 

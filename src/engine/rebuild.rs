@@ -4,24 +4,31 @@
 //! destroys the old one. Both drop all that was derived from dead records.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
-use super::log::{Log, Logged};
+use super::census::Census;
+use super::log::{Log, Logged, vector_of};
+use super::nodes::{Question, Topic};
+use super::read::read_places;
 use super::state::{Garbage, State};
 use super::survivors::Survivors;
 use super::{Collection, Error, Result, search};
 use crate::index::{Index, LookupKind};
-use crate::store::RowNumber;
+use crate::model::Pace;
+use crate::store::{RowNumber, Shard, StoreError};
 
 /// Writers are held up only once this few rows are left to copy.
 const LAST_STRETCH_ROWS: u64 = 1000;
 
 /// How long a purge lets a snapshot or a job go on reading the old log, before it makes them fail.
 const READERS_GRACE: Duration = Duration::from_secs(60);
+
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) type ShouldStop<'a> = &'a (dyn Fn() -> bool + Sync);
 
@@ -33,37 +40,69 @@ struct Rebuild<'a> {
     should_stop: ShouldStop<'a>,
 }
 
+/// Has a node move on from the log that a purge has replaced. It answers once nothing there reads it.
+#[derive(Serialize, Deserialize)]
+pub struct LetGo;
+
+impl Question for LetGo {
+    const TOPIC: Topic = Topic::LetGo;
+    type Answer = ();
+
+    fn answer(&self, collection: &Collection) -> Result<()> {
+        let retired = collection.following.retired.lock().clone();
+        collection.await_readers(&retired);
+        Ok(())
+    }
+}
+
 impl Collection {
     /// Returns once every item deleted or replaced before the call is gone from its files.
     /// [`Engine::purge`](super::Engine::purge) clears the output of jobs too.
     pub fn purge(&self) -> Result<()> {
+        loop {
+            // A shard does not know what the others have deleted.
+            match self.purge_unless_clean(self.shard.is_whole()) {
+                Err(error) if error.is_busy() && !self.give_way() => std::thread::sleep(BUSY_PAUSE),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// It is [busy](StoreError::Busy) while another node purges.
+    pub(super) fn purge_unless_clean(&self, may_be_clean: bool) -> Result<()> {
         let _rebuilding = self.rebuilding.lock();
+        self.catch_up()?;
         let (old_log, garbage) = self.peek(|state| (state.log.clone(), state.garbage));
-        if garbage.since.is_none() && !old_log.store.extent().has_debris {
-            return old_log.store.erase_others().map_err(Error::from);
+        let old_store = old_log.store.clone();
+        if may_be_clean && garbage.since.is_none() && !old_store.extent().has_debris {
+            return Ok(old_store.erase_others()?);
         }
         let manifest = self.manifest.with_fresh_sealing_key();
-        let new_store = old_log.store.successor(&manifest.to_bytes())?;
-        let new_log = Arc::new(Log::new(new_store.clone(), &manifest));
+        let new_store = old_store.successor(&manifest.to_bytes())?;
+        let (retired, new_log) = (Arc::downgrade(&old_log), Log::new(new_store.clone(), &manifest));
         let should_stop = &|| self.give_way();
-        let rebuild = Rebuild { collection: self, old_log: old_log.clone(), new_log, should_stop };
-        if let Err(error) = rebuild.run() {
+        let rebuild = Rebuild { collection: self, old_log, new_log: new_log.into(), should_stop };
+        // Other nodes take all that was deleted before the successor began to be gone from it.
+        if let Err(error) = self.catch_up().and_then(|()| rebuild.run()) {
             new_store.close()?;
-            old_log.store.erase_others()?;
+            old_store.erase_others()?;
             return Err(error);
         }
         drop(rebuild);
-        let waiting = Instant::now();
-        while Arc::strong_count(&old_log) > 1
-            && waiting.elapsed() < READERS_GRACE
-            && !self.give_way()
-        {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        old_log.store.close()?;
+        let others = self.ask_other_nodes(&LetGo)?;
+        self.await_readers(&retired);
+        others.for_each(drop);
+        old_store.close()?;
         new_store.erase_others()?;
         self.counters.purges.fetch_add(1, Ordering::Relaxed);
         Ok(())
+    }
+
+    fn await_readers(&self, log: &Weak<Log>) {
+        let waiting = Instant::now();
+        while log.strong_count() > 0 && waiting.elapsed() < READERS_GRACE && !self.give_way() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 
     /// Lets a waiting query have the core, which the scheduler alone would take milliseconds to
@@ -83,10 +122,20 @@ impl Collection {
         if !self.is_training() {
             return Ok(());
         }
-        let log = self.state.read().log.clone();
-        let should_stop = &|| self.give_way() || should_stop();
-        Rebuild { collection: self, old_log: log.clone(), new_log: log, should_stop }.run()
+        let log = self.log();
+        // Another node's purge makes it pointless, and waits for it to end.
+        let is_replaced = || !Arc::ptr_eq(&log, &self.log());
+        let should_stop = &|| self.give_way() || is_replaced() || should_stop();
+        Rebuild { collection: self, old_log: log.clone(), new_log: log.clone(), should_stop }.run()
     }
+}
+
+impl Pace for Rebuild<'_> {
+    fn should_stop(&self) -> bool {
+        (self.should_stop)()
+    }
+
+    fn report(&self, _: f32) {}
 }
 
 impl Rebuild<'_> {
@@ -96,11 +145,23 @@ impl Rebuild<'_> {
 
     fn run(&self) -> Result<()> {
         let collection = self.collection;
-        // A write is shown all at once, so the read lock alone gives a consistent view.
-        let (head, garbage, alive, ledger) = collection
-            .peek(|old| (old.head, old.garbage, old.items.live_rows(), old.ledger.clone()));
+        let mut index = Index::new(collection.settings(), &collection.guard);
+        let (census, garbage, sample) = collection.peek(|old| {
+            let sample = match &index {
+                Index::Vectors(index) => old.sample(index.sample_size(old.items.count())),
+                Index::Sets(_) | Index::Symbols(_) => Vec::new(),
+            };
+            (Census::of(old), old.garbage, sample)
+        });
+        self.check_still_serves(&census.log)?;
+        let Census { head, alive, ledger, .. } =
+            if self.is_purge() { census.completed(collection, self)? } else { census };
+        if let Index::Vectors(index) = &mut index {
+            let sample = read_places(&self.old_log, &sample, usize::MAX, vector_of)?;
+            index.fit(&sample.into_iter().collect::<Result<Vec<_>>>()?);
+        }
 
-        let mut state = RwLock::new(State::new(self.new_log.clone(), self.empty_index(&alive)?));
+        let mut state = RwLock::new(State::new(self.new_log.clone(), index));
         let mut survivors = Survivors::new(alive, ledger);
         self.copy(&state, 0..head, |logged| survivors.keep(&collection.guard, logged))?;
         survivors.check_complete()?;
@@ -115,7 +176,16 @@ impl Rebuild<'_> {
                 self.copy(&state, behind, |logged| Some(logged))?;
             }
         }
-        let _writer = collection.writer.lock();
+        // Other nodes may write on while an index is swapped, but not while their log is.
+        let (turn, writer);
+        let writer = if self.is_purge() {
+            turn = collection.take_turn()?;
+            &turn.writer
+        } else {
+            writer = collection.writer.lock();
+            &writer
+        };
+        self.check_still_serves(&collection.log())?;
         let behind = state.get_mut().head..collection.state.read().head;
         self.copy(&state, behind, |logged| Some(logged))?;
         if self.is_purge() {
@@ -124,18 +194,15 @@ impl Rebuild<'_> {
         }
         std::mem::swap(&mut *collection.state.write(), state.get_mut());
         collection.note_memory();
+        if self.is_purge() {
+            collection.note_tip(writer);
+        }
         Ok(())
     }
 
-    fn empty_index(&self, alive: &[RowNumber]) -> Result<Index> {
-        let mut index = Index::new(self.collection.settings(), &self.collection.guard);
-        if let Index::Vectors(index) = &mut index {
-            let rows = alive.iter().step_by(alive.len() / index.sample_size(alive.len()) + 1);
-            let sample: Vec<_> =
-                rows.map(|&row| self.old_log.vector(row)).collect::<Result<_>>()?;
-            index.fit(&sample);
-        }
-        Ok(index)
+    /// `log` is the collection's, which another node's purge may have changed.
+    fn check_still_serves(&self, log: &Arc<Log>) -> Result<()> {
+        if Arc::ptr_eq(log, &self.old_log) { Ok(()) } else { Err(StoreError::Busy.into()) }
     }
 
     /// Applies what `keep` makes of the old log's `span`, and in a purge also stores it.
@@ -153,12 +220,14 @@ impl Rebuild<'_> {
                 Ok(())
             }
         };
-        self.old_log.replay(span.clone(), |entries| {
+        let shard = if self.is_purge() { Shard::WHOLE } else { self.collection.shard };
+        self.old_log.replay_shard(shard, span.clone(), |entries| {
             if (self.should_stop)() {
                 return Err(Error::Stopping);
             }
             let mut entries = Vec::from_iter(entries.into_iter().filter_map(&mut keep));
             store(entries.last().map_or(0, |last| last.row + 1), &mut entries)?;
+            self.new_log.keep_own(&mut entries);
             State::apply(state, &self.collection.guard, &entries);
             Ok(())
         })?;

@@ -17,7 +17,8 @@ use crate::store::{Extent, RowNumber, StoreError};
 /// nothing is tokenised or trained again.
 pub fn load(log: Log, settings: &Settings, guard: &Guard) -> Result<State> {
     let misfit = || Error::damaged("its index checkpoint does not fit its rows");
-    let (extent, trained) = (log.store.extent(), log.load_checkpoint()?);
+    // In this order, since reading another node's checkpoint may move the extent up to it.
+    let (trained, extent) = (log.load_checkpoint()?, log.store.extent());
     let mut index = Index::new(settings, guard);
     if let (Index::Vectors(index), Some((_, checkpoint))) = (&mut index, &trained) {
         index.fit_like(checkpoint).ok_or_else(misfit)?;
@@ -46,7 +47,7 @@ pub fn check_row_count(extent: Extent, rows: u64) -> Result<()> {
 fn catch_up(state: &RwLock<State>, guard: &Guard, head: RowNumber) -> Result<u64> {
     let log = state.read().log.clone();
     let applied = state.read().head;
-    let rows = log.replay(applied..head, |entries| {
+    let rows = log.replay_shard(log.shard(), applied..head, |entries| {
         State::apply(state, guard, &entries);
         Ok(())
     })?;
@@ -70,14 +71,14 @@ impl Collection {
         if !self.needs_recovery() {
             return Ok(());
         }
-        self.peek(|state| state.log.store.clone()).check_room(0)?;
+        self.store().check_room(0)?;
         Err(StoreError::Failed.into())
     }
 
     pub(super) fn recover(&self) -> Result<()> {
         {
             let (_rebuilding, _writer) = (self.rebuilding.lock(), self.writer.lock());
-            let store = self.state.read().log.store.clone();
+            let store = self.store();
             if store.has_failed() {
                 store.reopen()?;
                 // The write that reported the error may have reached the disk after all.

@@ -1,10 +1,11 @@
 //! Reads a collection, as it stands at one moment, into a corpus for a job.
 
+use super::census::Census;
 use super::{Collection, Result};
 use crate::matching::Corpus;
 use crate::model::{Id, Invalid, Pace};
 use crate::privacy::{Entry, Release};
-use crate::store::RowNumber;
+use crate::store::{RowNumber, Shard};
 
 /// The items behind a corpus's records.
 #[derive(Default)]
@@ -28,10 +29,9 @@ impl Roster {
         pace: &dyn Pace,
         mut visit: impl FnMut(&Release),
     ) -> Result<()> {
-        let (log, head, alive) =
-            collection.peek(|state| (state.log.clone(), state.head, state.items.live_rows()));
+        let Census { log, head, alive, .. } = collection.census(pace)?;
         let mut alive = alive.into_iter().peekable();
-        log.replay(0..head, |entries| {
+        log.replay_shard(Shard::WHOLE, 0..head, |entries| {
             for logged in &entries {
                 if let Some(row) = alive.next_if_eq(&logged.row)
                     && let Entry::Put(release, version) = &logged.entry

@@ -2,6 +2,15 @@
 
 use std::sync::atomic::Ordering;
 
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::collection::Writer;
+use super::facts::Place;
+use super::log::vector_of;
+use super::nodes::{Question, SentId, Topic};
+use super::plan::Change;
+use super::read::read_places;
 use super::state::State;
 use super::{Collection, Error, Result, Written};
 use crate::index::{Bitset, Index, Scope, Slot, exact_score};
@@ -24,7 +33,7 @@ pub struct Duplicate {
     pub score: f32,
 }
 
-/// It sees one batch, planned alone under the writer's lock, so that no other write comes between.
+/// It sees one batch, planned alone during one turn, so that no other write comes between.
 pub struct Screen<'a> {
     guard: &'a Guard,
     settings: &'a Settings,
@@ -38,7 +47,54 @@ pub struct Screen<'a> {
     admitted: Vec<Release<'static>>,
     index: Index,
     current: (Bitset, hashbrown::HashMap<Id, Slot>),
+    /// What the other shards hold.
+    elsewhere: Vec<Resembled>,
     duplicates: Vec<Duplicate>,
+}
+
+/// Asks a shard which of its items each of a batch is most like.
+#[derive(Serialize, Deserialize)]
+pub struct Resemblances {
+    threshold: f64,
+    releases: Vec<ByteBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Resembled {
+    items: usize,
+    /// The items that have ids of the batch. Whether one counts depends on whether the batch has
+    /// replaced it by then, so the asker checks those itself.
+    replaceable: Vec<Place>,
+    /// For each of the batch, the best of the other items, if one meets the threshold.
+    best: Vec<Option<(SentId, f32)>>,
+}
+
+impl Question for Resemblances {
+    const TOPIC: Topic = Topic::Resemblances;
+    type Answer = Resembled;
+
+    fn answer(&self, collection: &Collection) -> Result<Resembled> {
+        let query = screening_query(collection.settings(), self.threshold)?;
+        let (releases, writer) = (collection.open_sent(&self.releases)?, collection.writer.lock());
+        let mut screen = collection.screen(&writer, &query, self.threshold, releases.len())?;
+        let state = collection.state.read();
+        let mut slots = Vec::from_iter(releases.iter().filter_map(|it| state.items.find(it.id())));
+        slots.sort_unstable();
+        slots.dedup();
+        slots.iter().for_each(|&slot| screen.count_as_replaced(&state, slot));
+        let best = |release: Release<'static>| {
+            if collection.guard.is_saturated(release.sketch()) {
+                return Ok(None);
+            }
+            let hits = screen.stored_hits(&state, &collection.guard.probe_stored(release), None)?;
+            Ok(screen.best_of(hits).map(|(id, score)| (SentId(id.clone()), score)))
+        };
+        Ok(Resembled {
+            items: state.items.count(),
+            replaceable: slots.into_iter().map(|slot| state.place(slot)).collect(),
+            best: releases.into_iter().map(best).collect::<Result<_>>()?,
+        })
+    }
 }
 
 impl Collection {
@@ -52,26 +108,46 @@ impl Collection {
     ) -> Result<(Written, Vec<Duplicate>)> {
         self.check_scores_may_remove(FIELD)?;
         let query = screening_query(self.settings(), threshold)?;
-        let (_busy, count) = (self.activity.writing(), records.len() as u64);
+        let (_busy, count) = (self.activity.writing(), records.len());
         let (change, _room) = self.released(records, if_exists)?;
-        let writer = self.writer.lock();
-        self.build_what_it_needs(&writer, &query)?;
+        let turn = self.take_turn()?;
+        let mut screen = self.screen(&turn.writer, &query, threshold, count)?;
+        if let (Change::Upsert(releases, ..), false) = (&change, self.shard.is_whole()) {
+            let question = Resemblances { threshold, releases: self.seal_to_send(releases) };
+            for shard in self.ask_other_shards(&question)? {
+                let replaceable =
+                    read_places(&self.log(), &shard.replaceable, usize::MAX, |it| it)?;
+                replaceable.iter().for_each(|release| screen.admit(release, None));
+                screen.elsewhere.push(shard);
+            }
+        }
+        Ok((self.commit(&turn, change, Some(&mut screen))?, screen.duplicates))
+    }
+
+    /// A screen for a batch of `count` items.
+    fn screen<'a>(
+        &'a self,
+        writer: &Writer,
+        query: &'a Query,
+        threshold: f64,
+        count: usize,
+    ) -> Result<Screen<'a>> {
+        self.build_what_it_needs(writer, query)?;
         // Checks count as queries, so that a bulk load does not put off training.
-        self.counters.queries.fetch_add(count, Ordering::Relaxed);
-        let mut screen = Screen {
+        self.counters.queries.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(Screen {
             guard: &self.guard,
             settings: self.settings(),
-            query: &query,
+            query,
             threshold,
             expected: 0,
             unreplaced: None,
             admitted: Vec::new(),
             index: Index::new(self.settings(), &self.guard),
             current: Default::default(),
+            elsewhere: Vec::new(),
             duplicates: Vec::new(),
-        };
-        let written = self.commit_group(&writer, vec![change], Some(&mut screen))?.remove(0)?;
-        Ok((written, screen.duplicates))
+        })
     }
 }
 
@@ -108,12 +184,14 @@ impl Screen<'_> {
                 chances += self.guard.false_match_chance(sketch, self.threshold);
             }
         }
-        let pairs = ((state.items.count() + self.expected) as f64).powi(2) / 2.0;
+        let stored = state.items.count() + self.elsewhere.iter().map(|it| it.items).sum::<usize>();
+        let pairs = ((stored + self.expected) as f64).powi(2) / 2.0;
         Ok(check_false_matches(chances / f64::from(compared.max(1)), pairs, FIELD)?)
     }
 
-    /// Whether `release` may be stored. If so, later ones are checked against it.
-    pub fn admits(&mut self, state: &State, release: &Release<'static>) -> Result<bool> {
+    /// Whether the release `at` that place in the batch may be stored. If so, later ones are checked
+    /// against it.
+    pub fn admits(&mut self, state: &State, at: usize, release: &Release<'static>) -> Result<bool> {
         self.expected -= 1;
         let id = release.id();
         let (own_stored, own_admitted) = (state.items.find(id), self.current.1.get(id).copied());
@@ -121,9 +199,9 @@ impl Screen<'_> {
             let probe = self.guard.probe_stored(release.clone());
             let mut hits = self.stored_hits(state, &probe, own_stored)?;
             hits.extend(self.admitted_hits(&probe, own_admitted)?);
-            let merit = |hit: &(_, f32)| self.settings.merit(hit.1);
-            let best = hits.into_iter().min_by(|a, b| merit(b).total_cmp(&merit(a)));
-            if let Some((other, score)) = best {
+            let elsewhere = self.elsewhere.iter().filter_map(|shard| shard.best.get(at)?.as_ref());
+            hits.extend(elsewhere.map(|(id, score)| (&id.0, *score)));
+            if let Some((other, score)) = self.best_of(hits) {
                 let duplicate = Duplicate { id: id.clone(), duplicate_of: other.clone(), score };
                 self.duplicates.push(duplicate);
                 return Ok(false);
@@ -134,13 +212,22 @@ impl Screen<'_> {
             return Ok(true);
         }
         if let Some(replaced) = own_stored.filter(|_| own_admitted.is_none()) {
-            let all = || (state.items.alive().clone(), state.items.count());
-            let (alive, count) = self.unreplaced.get_or_insert_with(all);
-            alive.remove(replaced);
-            *count -= 1;
+            self.count_as_replaced(state, replaced);
         }
         self.admit(release, own_admitted);
         Ok(true)
+    }
+
+    fn count_as_replaced(&mut self, state: &State, slot: Slot) {
+        let all = || (state.items.alive().clone(), state.items.count());
+        let (alive, count) = self.unreplaced.get_or_insert_with(all);
+        alive.remove(slot);
+        *count -= 1;
+    }
+
+    fn best_of<'h>(&self, hits: Vec<(&'h Id, f32)>) -> Option<(&'h Id, f32)> {
+        let merit = |hit: &(_, f32)| self.settings.merit(hit.1);
+        hits.into_iter().min_by(|a, b| merit(b).total_cmp(&merit(a)))
     }
 
     fn stored_hits<'s>(
@@ -154,13 +241,12 @@ impl Screen<'_> {
             None => (state.items.alive(), state.items.count()),
         };
         let scope = Scope { alive, alive_count, except, filter: None };
-        let row = |slot| state.items.stored(slot).row;
         let found =
-            state.index.search(probe, self.query, &scope, |it| state.log.vector(row(it)))?;
+            state.index.search(probe, self.query, &scope, |it| vector_of(state.release(it)?))?;
         let hit = |(slot, score)| {
             let score = match self.query.threshold {
                 Some(_) => Some(score),
-                None => self.confirmed(probe, state.log.release(row(slot))?.sketch()),
+                None => self.confirmed(probe, state.release(slot)?.sketch()),
             };
             Ok(score.map(|score| (state.items.id(slot), score)))
         };

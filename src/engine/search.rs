@@ -8,12 +8,13 @@ use parking_lot::RwLock;
 use rayon::prelude::*;
 
 use super::collection::Writer;
-use super::state::State;
+use super::log::vector_of;
+use super::state::{PAYLOADS_AT_ONCE, State};
 use super::{Collection, Error, Result};
-use crate::index::{Column, FieldValues, Index, LookupKind};
+use crate::index::{Column, FieldValues, Index, LookupKind, Slot};
 use crate::memory;
-use crate::model::{Answer, Filter, Hit, Pace, Query, Subject, limits};
-use crate::privacy::Probe;
+use crate::model::{Answer, Filter, Hit, Id, Pace, Payload, Query, Subject, limits};
+use crate::privacy::{Probe, Release};
 
 /// The longest that a query may be expected to take and still count as quick.
 const QUICK_NANOSECONDS: f32 = 400_000.0;
@@ -23,13 +24,39 @@ const QUICK_READS: usize = 4;
 
 /// How much of its limits a reply has used.
 #[derive(Default)]
-struct ReplySize {
+pub(super) struct ReplySize {
     hits: AtomicUsize,
     bytes: AtomicUsize,
     memory: AtomicUsize,
 }
 
+/// Stored items that queries name, read beforehand since they may be another shard's.
+pub(super) type Subjects = hashbrown::HashMap<Id, Release<'static>>;
+
+/// What the queries of one request share.
+#[derive(Default)]
+pub(super) struct Batch {
+    size: ReplySize,
+    subjects: Option<Subjects>,
+}
+
+impl Batch {
+    pub fn with(subjects: Subjects) -> Self {
+        Self { size: ReplySize::default(), subjects: Some(subjects) }
+    }
+}
+
 impl ReplySize {
+    pub fn count_hits(&self, hits: usize) -> Result<()> {
+        spend(&self.hits, hits, limits::HITS_PER_REPLY, "hits")
+    }
+
+    pub fn count_payload(&self, payload: Option<&Payload>) -> Result<()> {
+        let bytes = payload.map_or(0, |payload| payload.as_json().len());
+        spend(&self.bytes, bytes, limits::REPLY_BYTES, "bytes")?;
+        self.take(bytes)
+    }
+
     /// Notes the memory that hits have taken. Writing them out will take as much again.
     fn take(&self, bytes: usize) -> Result<()> {
         let before = self.memory.fetch_add(bytes, Ordering::Relaxed);
@@ -60,30 +87,49 @@ fn spend(used: &AtomicUsize, more: usize, limit: usize, unit: &str) -> Result<()
 
 impl Collection {
     pub fn query(&self, query: &Query) -> Result<Answer> {
-        self.prepare_and_run(query, &ReplySize::default())
+        if self.shard.is_whole() {
+            return self.prepare_and_run(query, &Batch::default());
+        }
+        let answers = self.search_every_shard(std::slice::from_ref(query));
+        answers.map(|mut answers| answers.swap_remove(0)).map_err(Error::out_of_batch)
     }
 
     /// The answer, if it is expected to take well under a millisecond and to wait for nothing.
     pub fn query_if_quick(&self, query: &Query) -> Option<Result<Answer>> {
-        let is_quick = matches!(&query.subject, Subject::Content(it) if it.size_bytes() <= QUICK_CONTENT_BYTES)
+        let is_quick = self.shard.is_whole()
+            && matches!(&query.subject, Subject::Content(it) if it.size_bytes() <= QUICK_CONTENT_BYTES)
             && query.filter.as_ref().is_none_or(|it| it.fields().len() <= QUICK_CONDITIONS)
             && self.peek(|it| it.index.cost(query, it.items.count())) <= QUICK_NANOSECONDS;
-        is_quick.then(|| self.run(query, &ReplySize::default(), QUICK_READS).transpose()).flatten()
+        // A read from the database is a wait.
+        let reads = if self.node.is_some() { 0 } else { QUICK_READS };
+        is_quick.then(|| self.run(query, &Batch::default(), reads).transpose()).flatten()
     }
 
     /// Answers `queries` on all cores. An error names the query at fault. It gives up, between
     /// queries, when `pace` says so.
     pub fn query_batch(&self, queries: &[Query], pace: &dyn Pace) -> Result<Vec<Answer>> {
+        if self.shard.is_whole() {
+            self.search_own_shard(&Vec::from_iter(queries), &Batch::default(), pace)
+        } else {
+            self.search_every_shard(queries)
+        }
+    }
+
+    pub(super) fn search_own_shard(
+        &self,
+        queries: &[&Query],
+        batch: &Batch,
+        pace: &dyn Pace,
+    ) -> Result<Vec<Answer>> {
         let locate = |at: usize| move |error: Error| error.at("queries", at);
         for (at, query) in queries.iter().enumerate() {
             query.check(self.settings()).map_err(Error::from).map_err(locate(at))?;
             self.prepare(query)?;
         }
-        let size = ReplySize::default();
         // The pool's threads never wait for the writer, who may be waiting for them.
-        let run = |(at, query)| {
+        let run = |(at, query): (usize, &&Query)| {
             pace.check()?;
-            self.run(query, &size, usize::MAX).map_err(locate(at))
+            self.run(query, batch, usize::MAX).map_err(locate(at))
         };
         // With a batch on every core already, sharing this one out would only cost time.
         static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
@@ -94,16 +140,17 @@ impl Collection {
         } else {
             queries.par_iter().enumerate().map(run).collect()
         };
-        let finish = |(at, (answer, query)): (usize, (Result<Option<Answer>>, _))| match answer? {
-            Some(answer) => Ok(answer),
-            None => self.prepare_and_run(query, &size).map_err(locate(at)),
-        };
+        let finish =
+            |(at, (answer, query)): (usize, (Result<Option<Answer>>, &&Query))| match answer? {
+                Some(answer) => Ok(answer),
+                None => self.prepare_and_run(query, batch).map_err(locate(at)),
+            };
         answers.into_iter().zip(queries).enumerate().map(finish).collect()
     }
 
-    fn prepare_and_run(&self, query: &Query, size: &ReplySize) -> Result<Answer> {
+    fn prepare_and_run(&self, query: &Query, batch: &Batch) -> Result<Answer> {
         loop {
-            match self.run(query, size, usize::MAX)? {
+            match self.run(query, batch, usize::MAX)? {
                 Some(answer) => return Ok(answer),
                 None => self.prepare(query)?,
             }
@@ -111,8 +158,8 @@ impl Collection {
     }
 
     /// `None` if the query is [deferred](Halt::Deferred).
-    fn run(&self, query: &Query, size: &ReplySize, reads: usize) -> Result<Option<Answer>> {
-        match self.answer(query, size, Cell::new(reads)) {
+    fn run(&self, query: &Query, batch: &Batch, reads: usize) -> Result<Option<Answer>> {
+        match self.answer(query, batch, Cell::new(reads)) {
             Ok(answer) => Ok(Some(answer)),
             Err(Halt::Deferred) => Ok(None),
             Err(Halt::Failed(error)) => Err(error),
@@ -122,13 +169,13 @@ impl Collection {
     fn answer(
         &self,
         query: &Query,
-        size: &ReplySize,
+        Batch { size, subjects }: &Batch,
         reads: Cell<usize>,
     ) -> std::result::Result<Answer, Halt> {
         let count_read =
             || reads.get().checked_sub(1).map(|left| reads.set(left)).ok_or(Halt::Deferred);
         query.check(self.settings())?;
-        spend(&size.hits, 0, limits::HITS_PER_REPLY, "hits")?;
+        size.count_hits(0)?;
         // Hashing a long text must not hold up writers.
         let probe = match &query.subject {
             Subject::Content(content) => {
@@ -147,32 +194,36 @@ impl Collection {
         let probe: Probe = match (probe, &query.subject) {
             (Some(probe), _) => probe,
             (None, Subject::Item(id)) => {
-                let slot =
-                    *scope.except.insert(state.items.find(id).ok_or(Error::NoSuchSubject(None))?);
-                self.guard.probe_stored(state.log.release(state.items.stored(slot).row)?)
+                scope.except = state.items.find(id);
+                let release = match subjects {
+                    Some(subjects) => subjects.get(id).cloned(),
+                    None => scope.except.map(|slot| state.release(slot)).transpose()?,
+                };
+                self.guard.probe_stored(release.ok_or(Error::NoSuchSubject(None))?)
             }
             (None, Subject::Content(_)) => unreachable!("content has a probe"),
         };
 
-        let original = |slot| {
-            count_read().and_then(|()| Ok(state.log.vector(state.items.stored(slot).row)?))
-        };
+        let original = |slot| count_read().and_then(|()| Ok(vector_of(state.release(slot)?)?));
         let found = state.index.search(&probe, query, &scope, original)?;
         found.hits.iter().for_each(|&(slot, _)| state.items.prefetch_id(slot));
-        spend(&size.hits, found.hits.len(), limits::HITS_PER_REPLY, "hits")?;
+        size.count_hits(found.hits.len())?;
 
         let hit = |&(slot, score)| Hit { id: state.items.id(slot).clone(), score, payload: None };
         let mut hits = Vec::from_iter(found.hits.iter().map(hit));
         size.take(hits.iter().map(|hit| size_of::<Hit>() + hit.id.as_str().len()).sum())?;
         if query.with_payload {
-            for (hit, &(slot, _)) in hits.iter_mut().zip(&found.hits) {
-                if state.items.stored(slot).has_large_payload {
-                    count_read()?;
+            for (hits, found) in
+                hits.chunks_mut(PAYLOADS_AT_ONCE).zip(found.hits.chunks(PAYLOADS_AT_ONCE))
+            {
+                let slots = found.iter().map(|&(slot, _)| slot);
+                let mut large =
+                    slots.clone().filter(|&it| state.items.stored(it).has_large_payload);
+                large.try_for_each(|_| count_read())?;
+                for (hit, payload) in hits.iter_mut().zip(state.payloads(slots)?) {
+                    size.count_payload(payload.as_ref())?;
+                    hit.payload = payload;
                 }
-                hit.payload = state.payload(slot)?;
-                let bytes = hit.payload.as_ref().map_or(0, |payload| payload.as_json().len());
-                spend(&size.bytes, bytes, limits::REPLY_BYTES, "bytes")?;
-                size.take(bytes)?;
             }
         }
         self.counters.queries.fetch_add(1, Ordering::Relaxed);
@@ -237,13 +288,16 @@ pub(super) fn build_columns(state: &RwLock<State>, paths: &[&str]) -> Result<()>
         return Ok(());
     }
     let mut columns = Vec::from_iter(missing.iter().map(|_| Column::default()));
-    for slot in 0..reading.items.slots() {
-        if slot % 1024 == 0 || reading.items.stored(slot).has_large_payload {
+    let end = reading.items.slots();
+    for start in (0..end).step_by(PAYLOADS_AT_ONCE) {
+        let slots = start..end.min(start + PAYLOADS_AT_ONCE as Slot);
+        if start % 1024 == 0 || slots.clone().any(|it| reading.items.stored(it).has_large_payload) {
             memory::check_background()?;
         }
-        let payload = reading.payload(slot)?;
-        let values = FieldValues::extract(payload.as_ref(), missing.iter().copied());
-        columns.iter_mut().zip(values).for_each(|(column, values)| column.push(values));
+        for payload in reading.payloads(slots)? {
+            let values = FieldValues::extract(payload.as_ref(), missing.iter().copied());
+            columns.iter_mut().zip(values).for_each(|(column, values)| column.push(values));
+        }
     }
     drop(reading);
     let mut state = state.write();

@@ -6,15 +6,19 @@ use std::sync::Arc;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::Result;
-use super::items::{HeldPayload, Items};
+use super::facts::Place;
+use super::items::{Items, Stored};
 use super::log::{Log, Logged};
 use crate::index::{FieldValues, FilterIndex, Index, Scope, Slot};
 use crate::model::{Filter, Payload};
 use crate::privacy::{Entry, Fingerprint, Guard, Ledger, Release};
-use crate::store::RowNumber;
+use crate::store::{Address, RowNumber};
 
 /// Records added for each hold of the write lock, which queries wait for.
 const RECORDS_PER_LOCK: usize = 48;
+
+/// How many slots to give [`State::payloads`].
+pub const PAYLOADS_AT_ONCE: usize = 16;
 
 /// What a purge would erase.
 #[derive(Clone, Copy, Default)]
@@ -22,6 +26,8 @@ pub struct Garbage {
     pub bytes: u64,
     /// When the oldest of it was deleted or replaced, in seconds since 1970.
     pub since: Option<u64>,
+    /// The log's head just after the newest of it was.
+    pub head: RowNumber,
 }
 
 impl Garbage {
@@ -43,6 +49,8 @@ pub struct State {
     pub fingerprint: Option<Fingerprint>,
     pub live_bytes: u64,
     pub garbage: Garbage,
+    /// Another node has purged records that the index was made from.
+    pub remembers_purged: bool,
 }
 
 impl State {
@@ -57,14 +65,22 @@ impl State {
             fingerprint: None,
             live_bytes: 0,
             garbage: Garbage::default(),
+            remembers_purged: false,
         }
     }
 
     /// Applies committed entries. The caller is the only writer.
+    pub fn apply(state: &RwLock<Self>, guard: &Guard, entries: &[Logged]) {
+        if let Some(last) = entries.last() {
+            Self::apply_until(state, guard, entries, last.row + 1);
+        }
+    }
+
+    /// The same, where the other rows before `head` are other shards'.
     ///
     /// Records enter the indexes a few at a time, so that queries run in between, but they stay
     /// out of every scope until the last step shows them all at once.
-    pub fn apply(state: &RwLock<Self>, guard: &Guard, entries: &[Logged]) {
+    pub fn apply_until(state: &RwLock<Self>, guard: &Guard, entries: &[Logged], head: RowNumber) {
         let puts = entries.iter().filter_map(|logged| match &logged.entry {
             Entry::Put(release, version) => Some((logged, release, version.first_row)),
             Entry::Delete { .. } | Entry::Spent { .. } | Entry::Fingerprint(_) => None,
@@ -91,14 +107,15 @@ impl State {
         }
         let mut state = state.write();
         entries.iter().for_each(|logged| state.publish(guard, logged, &mut next_slot));
+        state.head = head;
     }
 
     fn publish(&mut self, guard: &Guard, logged: &Logged, next_slot: &mut Slot) {
+        if let Some((key, releases)) = guard.ledger_count(&logged.entry) {
+            self.ledger.record(key, releases);
+        }
         let (removed, written_at) = match &logged.entry {
-            Entry::Put(release, version) => {
-                if version.releases > 0 {
-                    self.ledger.record(guard.ledger_key(release.id()), version.releases);
-                }
+            Entry::Put(_, version) => {
                 self.live_bytes += u64::from(logged.bytes);
                 *next_slot += 1;
                 (self.items.publish(*next_slot - 1), version.written_at)
@@ -110,10 +127,7 @@ impl State {
                 self.fingerprint = Some(fingerprint);
                 (None, 0)
             }
-            &Entry::Spent { key, releases } => {
-                self.ledger.record(key, releases);
-                (None, 0)
-            }
+            Entry::Spent { .. } => (None, 0),
         };
         if let Some(slot) = removed {
             let bytes = u64::from(self.items.stored(slot).bytes);
@@ -121,8 +135,8 @@ impl State {
             self.live_bytes -= bytes;
             self.garbage.bytes += bytes;
             self.garbage.since.get_or_insert(written_at);
+            self.garbage.head = logged.row + 1;
         }
-        self.head = logged.row + 1;
     }
 
     /// `None` if the filter names a field that is not indexed yet.
@@ -139,11 +153,34 @@ impl State {
         })
     }
 
-    pub fn payload(&self, slot: Slot) -> Result<Option<Payload>> {
-        Ok(match self.items.payload(slot) {
-            HeldPayload::InMemory(payload) => payload,
-            HeldPayload::InRow(row) => self.log.release(row)?.payload().cloned(),
-        })
+    pub fn place(&self, slot: Slot) -> Place {
+        let Stored { row, first_row, bytes, .. } = *self.items.stored(slot);
+        let address = Address { partition: self.log.partition_of(self.items.id(slot)), row };
+        Place { address, first_row, bytes }
+    }
+
+    /// The places of about `count` live items, spread evenly.
+    pub fn sample(&self, count: usize) -> Vec<Place> {
+        let slots = self.items.alive().to_vec();
+        slots.iter().step_by(slots.len() / count + 1).map(|&slot| self.place(slot)).collect()
+    }
+
+    pub fn release(&self, slot: Slot) -> Result<Release<'static>> {
+        self.log.release(self.place(slot).address)
+    }
+
+    /// For a few slots at a time: the large payloads among them are read together.
+    pub fn payloads(
+        &self,
+        slots: impl Iterator<Item = Slot> + Clone,
+    ) -> Result<impl Iterator<Item = Option<Payload>>> {
+        let large = slots.clone().filter(|&slot| self.items.stored(slot).has_large_payload);
+        let mut read =
+            self.log.releases(&Vec::from_iter(large.map(|it| self.place(it).address)))?.into_iter();
+        Ok(slots.map(move |slot| match self.items.stored(slot) {
+            Stored { has_large_payload: true, .. } => read.next()?.payload().cloned(),
+            Stored { small_payload, .. } => small_payload.clone(),
+        }))
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -156,6 +193,7 @@ impl State {
     /// Training is due once this reaches 1.
     pub fn staleness(&self) -> f32 {
         match &self.index {
+            _ if self.remembers_purged => 1.0,
             Index::Vectors(index) => index.staleness(self.items.count()),
             Index::Sets(_) | Index::Symbols(_) => 0.0,
         }

@@ -20,15 +20,12 @@ impl Survivors {
 
     /// What is left of an entry. Entries must come in order.
     pub fn keep<'a>(&mut self, guard: &Guard, logged: Logged<'a>) -> Option<Logged<'a>> {
-        let (key, releases) = match &logged.entry {
-            _ if self.alive.next_if_eq(&logged.row).is_some() => return Some(logged),
-            Entry::Fingerprint(_) => return Some(logged),
-            Entry::Put(release, version) if version.releases > 0 => {
-                (guard.ledger_key(release.id()), version.releases)
-            }
-            &Entry::Spent { key, releases } => (key, releases),
-            Entry::Put(..) | Entry::Delete { .. } => return None,
-        };
+        if self.alive.next_if_eq(&logged.row).is_some()
+            || matches!(logged.entry, Entry::Fingerprint(_))
+        {
+            return Some(logged);
+        }
+        let (key, releases) = guard.ledger_count(&logged.entry)?;
         let entry = Entry::Spent { key, releases };
         self.uncounted.take(key, releases).then_some(Logged { entry, ..logged })
     }

@@ -94,7 +94,9 @@ pub fn run(
             match chore.map(|chore| pool.install(|| collection.perform(chore))) {
                 None | Some(Ok(()) | Err(Error::Stopping | Error::NoSuchCollection)) => {}
                 Some(Err(error)) => {
-                    tracing::error!(collection = name, "background work failed: {error}");
+                    if !error.is_busy() && !error.is_outdated() {
+                        tracing::error!(collection = name, "background work failed: {error}");
+                    }
                     failed_at.insert(name.into(), Instant::now());
                 }
             }
@@ -157,7 +159,7 @@ impl Collection {
     fn perform(&self, chore: Chore) -> Result<()> {
         match chore {
             Chore::Recover => self.recover(),
-            Chore::Purge => self.purge(),
+            Chore::Purge => self.purge_unless_clean(true),
             Chore::Train => {
                 let (head, count) = self.peek(|state| (state.head, state.items.count() as u64));
                 let load_went_on = || self.state.read().head > head + count / 4;

@@ -1,16 +1,15 @@
-//! Checks a data folder without changing it.
+//! Checks a data folder or a database without changing it.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::loading::{Survey, reading_suspect_files};
 use super::log::Log;
 use super::manifest::Manifest;
 use super::master_key::MasterKey;
-use super::{Error, MasterKeyFile, OpenError, Result, recovery};
+use super::{Error, MasterKeyFile, OpenError, Result, Storage, recovery};
 use crate::model::CollectionName;
 use crate::privacy::Guard;
-use crate::store::{CollectionFolder, DataDir, Store};
+use crate::store::{Store, StoredCollection};
 
 pub enum Verdict {
     /// Every row opens, and the index loads.
@@ -24,41 +23,43 @@ pub enum Verdict {
     Damaged(String),
 }
 
-/// Gives `report` a verdict on each collection. No server may be using the folder.
+/// Gives `report` a verdict on each collection. No server may be using a data folder.
 pub fn verify(
-    data_dir: &Path,
+    storage: &Storage,
     master_key: &MasterKeyFile,
     mut report: impl FnMut(&CollectionName, Verdict),
 ) -> std::result::Result<(), OpenError> {
-    let master = MasterKey::load(master_key, data_dir)?;
-    let folder = DataDir::open_existing(data_dir);
-    let folder = folder.map_err(|error| OpenError::DataDir(data_dir.into(), error))?;
-    let Survey { unlocked, locked, damaged } = Survey::of(&folder, &master)?;
-    for (manifest, folder) in unlocked {
-        report(&manifest.name, on_a_copy(&folder, |store| load(&manifest, store))?);
+    let (master, (repository, _)) =
+        (MasterKey::load(master_key, storage.folder())?, storage.open()?);
+    let collections = repository.collections();
+    let collections =
+        collections.map_err(|error| OpenError::Unusable(repository.place(), error))?;
+    let Survey { unlocked, locked, damaged } = Survey::of(collections, &master)?;
+    for (manifest, stored) in unlocked {
+        report(&manifest.name, inspect(&*stored, |store| load(&manifest, store))?);
     }
-    for (manifest, folder) in locked {
-        report(&manifest.name, on_a_copy(&folder, count_rows)?);
+    for (manifest, stored) in locked {
+        report(&manifest.name, inspect(&*stored, count_rows)?);
     }
     damaged.into_iter().for_each(|it| report(&it.name, Verdict::Damaged(it.cause)));
     Ok(())
 }
 
-/// sled writes to whatever it opens, and cuts off what it cannot read.
-fn on_a_copy(
-    folder: &CollectionFolder,
-    check: impl FnOnce(Arc<dyn Store>) -> Result<Verdict>,
+fn inspect(
+    stored: &dyn StoredCollection,
+    check: impl Fn(Arc<dyn Store>) -> Result<Verdict>,
 ) -> std::result::Result<Verdict, OpenError> {
-    let outcome = folder.with_copy(|copy| reading_suspect_files(|| check(copy.open()?)));
-    match outcome.map_err(Error::from).flatten() {
+    let mut outcome = Err(Error::NoSuchCollection);
+    let looked = stored.inspect(&mut |it| outcome = reading_suspect_files(|| check(it.open()?)));
+    match looked.map_err(Error::from).and(outcome) {
         Err(error) if error.shows_damage() => Ok(Verdict::Damaged(error.cause())),
-        outcome => outcome.map_err(|error| OpenError::Collection(folder.path().into(), error)),
+        outcome => outcome.map_err(|error| OpenError::Collection(stored.place(), error)),
     }
 }
 
 fn load(manifest: &Manifest, store: Arc<dyn Store>) -> Result<Verdict> {
     let guard = Guard::new(&manifest.settings, &manifest.keys.hash)?;
-    let state = recovery::load(Log::new(store, manifest), &manifest.settings, &guard)?;
+    let state = recovery::load(Log::open(store, manifest)?, &manifest.settings, &guard)?;
     Ok(Verdict::Whole { items: state.items.count() })
 }
 

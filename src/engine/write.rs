@@ -1,18 +1,22 @@
 //! The write path: guard, plan, commit, apply.
 //!
-//! Concurrent writers queue their changes. Whoever holds the writer's lock commits all that are
+//! Concurrent writers queue their changes. Whoever has the turn commits all that are
 //! waiting, so they share one sync of the disk.
 
+use std::collections::HashMap;
 use std::sync::mpsc;
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use super::collection::Writer;
+use super::collection::{Turn, Writer};
+use super::facts::Standing;
+use super::nodes::{Question, SentId, Topic};
 use super::plan::{Change, Plan};
 use super::screen::Screen;
 use super::state::State;
-use super::{Collection, Error, Result, upkeep};
+use super::{Collection, Error, Result};
 use crate::memory::{self, Reservation};
 use crate::model::{CollectionName, Filter, Id, IfExists, Invalid, Payload, Record, limits};
 
@@ -31,6 +35,20 @@ pub struct Written {
 }
 
 pub(super) type Queue = Mutex<Vec<(Change, mpsc::Sender<Result<Written>>)>>;
+
+/// The ids of the items that pass a filter.
+#[derive(Serialize, Deserialize)]
+pub struct Matching(Filter);
+
+impl Question for Matching {
+    const TOPIC: Topic = Topic::Matching;
+    type Answer = Vec<SentId>;
+
+    fn answer(&self, collection: &Collection) -> Result<Vec<SentId>> {
+        let ids = collection.own_matching(&collection.writer.lock(), &self.0)?;
+        Ok(ids.into_iter().map(SentId).collect())
+    }
+}
 
 impl Collection {
     /// Stores all of `records`, in order, or none. They are durable and searchable on return.
@@ -69,7 +87,7 @@ impl Collection {
         // The server's own records take next to no memory, and must not wait for any.
         let is_archive = self.name().as_str() == CollectionName::ARCHIVE;
         if !is_archive {
-            self.held.check_growth(bytes)?;
+            self.held.check_growth(bytes / usize::from(self.shard.count()))?;
         }
         let room = memory::reserve(if is_archive { 0 } else { working })?;
         let release = |(at, record)| {
@@ -96,28 +114,28 @@ impl Collection {
 
     pub fn delete_matching(&self, filter: &Filter) -> Result<usize> {
         filter.check_limits()?;
-        let (_busy, writer) = (self.activity.writing(), self.writer.lock());
-        self.index_fields(&writer, filter.fields())?;
-        let ids = {
-            let state = self.state.read();
-            let scope = state.scope(Some(filter)).expect("its fields were just indexed");
-            scope.members().into_iter().map(|slot| state.items.id(slot).clone()).collect()
-        };
-        Ok(self.commit(&writer, vec![Change::Delete(ids)]).remove(0)?.deleted)
+        let (_busy, turn) = (self.activity.writing(), self.take_turn()?);
+        let mut ids = self.own_matching(&turn.writer, filter)?;
+        let elsewhere = self.ask_other_shards(&Matching(filter.clone()))?;
+        ids.extend(elsewhere.into_iter().flatten().map(|id| id.0));
+        Ok(self.commit(&turn, Change::Delete(ids), None)?.deleted)
+    }
+
+    fn own_matching(&self, writer: &Writer, filter: &Filter) -> Result<Vec<Id>> {
+        self.index_fields(writer, filter.fields())?;
+        let state = self.state.read();
+        let scope = state.scope(Some(filter)).expect("its fields were just indexed");
+        Ok(scope.members().into_iter().map(|slot| state.items.id(slot).clone()).collect())
     }
 
     /// Replaces an item's payload and nothing else.
     pub fn set_payload(&self, id: &Id, payload: Payload) -> Result<()> {
         self.check_room(payload.as_json().len())?;
         self.held.check_growth(0)?;
-        let (_busy, writer) = (self.activity.writing(), self.writer.lock());
-        let release = {
-            let state = self.state.read();
-            let slot = state.items.find(id).ok_or(Error::NoSuchItem)?;
-            state.log.release(state.items.stored(slot).row)?
-        };
-        let release = self.guard.with_payload(release, payload)?;
-        self.commit(&writer, vec![Change::Amend(release.into())]).remove(0).map(drop)
+        let (_busy, turn) = (self.activity.writing(), self.take_turn()?);
+        let place = self.places([id])?.remove(0).ok_or(Error::NoSuchItem)?;
+        let release = self.guard.with_payload(self.log().release(place.address)?, payload)?;
+        self.commit(&turn, Change::Amend(release.into()), None).map(drop)
     }
 
     fn check_room(&self, bytes: usize) -> Result<()> {
@@ -127,40 +145,61 @@ impl Collection {
     pub(super) fn submit(&self, change: Change) -> Result<Written> {
         let (sender, outcome) = mpsc::channel();
         self.queue.lock().push((change, sender));
-        let writer = self.writer.lock();
+        let first_in_line = self.turn.lock();
         if let Ok(outcome) = outcome.try_recv() {
             return outcome;
         }
         let (changes, senders): (Vec<_>, Vec<_>) = self.queue.lock().drain(..).unzip();
-        for (sender, outcome) in senders.into_iter().zip(self.commit(&writer, changes)) {
-            sender.send(outcome).expect("its writer waits for the lock");
+        let turn = self.take_turn_after(first_in_line);
+        let outcomes =
+            turn.as_ref().map_err(Error::clone).and_then(|it| self.commit_group(it, changes, None));
+        let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); senders.len()]);
+        for (sender, outcome) in senders.into_iter().zip(outcomes) {
+            sender.send(outcome).expect("its writer waits for it");
         }
-        outcome.try_recv().expect("the writer that took this change did not panic")
+        outcome.recv().expect("the writer that took this change did not panic")
     }
 
-    fn commit(&self, writer: &Writer, changes: Vec<Change>) -> Vec<Result<Written>> {
-        let count = changes.len();
-        self.commit_group(writer, changes, None).unwrap_or_else(|error| vec![Err(error); count])
-    }
-
-    pub(super) fn commit_group(
+    pub(super) fn commit(
         &self,
-        writer: &Writer,
+        turn: &Turn,
+        change: Change,
+        screen: Option<&mut Screen>,
+    ) -> Result<Written> {
+        self.commit_group(turn, vec![change], screen)?.remove(0)
+    }
+
+    fn commit_group(
+        &self,
+        turn: &Turn,
         changes: Vec<Change>,
         mut screen: Option<&mut Screen>,
     ) -> Result<Vec<Result<Written>>> {
-        self.check_recovered(writer)?;
+        self.check_recovered(&turn.writer)?;
+        let elsewhere = self.standings_elsewhere(&changes)?;
         let state = self.state.read();
-        let mut plan = Plan::new(&state, &self.guard, self.settings().noise(), upkeep::now());
+        let mut plan = Plan::new(&state, &self.guard, self.settings().noise(), elsewhere);
         let outcomes =
             changes.into_iter().map(|change| plan.add(change, screen.as_deref_mut())).collect();
         let (mut entries, head, log) = (plan.into_entries(), state.head, state.log.clone());
         drop(state);
         if !entries.is_empty() {
-            log.append(head..head + entries.len() as u64, &mut entries)?;
-            State::apply(&self.state, &self.guard, &entries);
+            let end = head + entries.len() as u64;
+            log.append(head..end, &mut entries)?;
+            log.keep_own(&mut entries);
+            State::apply_until(&self.state, &self.guard, &entries, end);
+            self.note_tip(&turn.writer);
             self.note_memory();
         }
         Ok(outcomes)
+    }
+
+    /// They hold until the commit, since nobody else writes during a turn.
+    fn standings_elsewhere(&self, changes: &[Change]) -> Result<HashMap<Id, Standing>> {
+        if self.shard.is_whole() {
+            return Ok(HashMap::new());
+        }
+        let ids = || changes.iter().flat_map(Change::ids);
+        Ok(ids().cloned().zip(self.facts(ids())?).collect())
     }
 }

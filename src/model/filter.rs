@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::ops::{Bound, RangeBounds};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Invalid, Scalar, limits};
 
 /// `F` names a field: by its dotted path, or, once bound to an index, by its column.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Filter<F = String> {
     /// Some value of the field meets the condition.
     Field(F, Condition),
@@ -15,7 +17,7 @@ pub enum Filter<F = String> {
     Not(Box<Filter<F>>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Condition {
     Exists,
     OneOf(BTreeSet<Scalar>),

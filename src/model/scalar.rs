@@ -1,10 +1,11 @@
 use std::cmp::Ordering;
 
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// One value of a payload field, in the order that filters compare by. It has no `Debug`.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Scalar {
     /// An object or an empty array: it exists, and equals nothing.
     Opaque,
@@ -46,7 +47,7 @@ impl Scalar {
 
 /// A float, plus what rounding took from a 64-bit integer: so 2 equals 2.0, and large integers
 /// that share a float stay apart.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Number {
     nearest: f64,
     excess: i16,

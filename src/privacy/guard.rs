@@ -1,10 +1,11 @@
 //! Checks a record against its collection, and applies the collection's mode to it.
 
 use super::client::SketchReader;
+use super::ledger::IdHasher;
 use super::pipeline::{Pipeline, Role, Sketched};
 use super::release::Body;
 use super::{
-    Fingerprint, GaussianMechanism, HiddenVector, LedgerKey, Probe, Release, Sketch,
+    Entry, Fingerprint, GaussianMechanism, HiddenVector, LedgerKey, Probe, Release, Sketch,
     SymbolMechanism,
 };
 use crate::crypto::Key;
@@ -35,7 +36,7 @@ pub struct Guard {
     reader: Option<SketchReader>,
     allows_payload: bool,
     hash_key: Key,
-    ledger_key: Key,
+    ids: IdHasher,
 }
 
 impl Guard {
@@ -45,7 +46,7 @@ impl Guard {
             reader: settings.is_sketched_by_client().then(|| SketchReader::new(settings)),
             allows_payload: settings.noise().is_none_or(|noise| noise.allow_payload),
             hash_key: hash_key.clone(),
-            ledger_key: hash_key.derive("nearveil 1 ledger"),
+            ids: IdHasher::new(hash_key),
         })
     }
 
@@ -86,8 +87,18 @@ impl Guard {
     }
 
     pub fn ledger_key(&self, id: &Id) -> LedgerKey {
-        let hash = self.ledger_key.keyed_hash(id.as_str().as_bytes());
-        LedgerKey(*hash.first_chunk().expect("a hash has 32 bytes"))
+        self.ids.key(id)
+    }
+
+    /// What an entry tells the ledger.
+    pub fn ledger_count(&self, entry: &Entry) -> Option<(LedgerKey, u32)> {
+        match entry {
+            Entry::Put(release, version) if version.releases > 0 => {
+                Some((self.ledger_key(release.id()), version.releases))
+            }
+            &Entry::Spent { key, releases } => Some((key, releases)),
+            Entry::Put(..) | Entry::Delete { .. } | Entry::Fingerprint(_) => None,
+        }
     }
 
     /// Applies the mode. In noise mode the noise is drawn here, once, and the record is dropped.
@@ -128,13 +139,9 @@ impl Guard {
                     (Elements::Wide(it), Keep::Exact, true) => {
                         !it.is_empty() && it.is_sorted_by(u64::lt)
                     }
+                    // To the kernels, 0 is an empty place.
                     (Elements::Narrow(it), Keep::Exact, false) => {
-                        let mut distinct = sketch.clone();
-                        distinct.make_distinct();
-                        // To the kernels, 0 is an empty place.
-                        !it.is_empty()
-                            && !it.contains(&0)
-                            && matches!(distinct.elements, Elements::Narrow(left) if left.len() == it.len())
+                        !it.is_empty() && !it.contains(&0) && sketch.is_distinct()
                     }
                     _ => false,
                 }

@@ -34,7 +34,7 @@ pub use false_matches::check_false_matches;
 pub use gaussian::GaussianMechanism;
 pub use guard::{Guard, Mechanism, Provenance};
 pub use keys::{CollectionId, CollectionKeys};
-pub use ledger::{Ledger, LedgerKey};
+pub use ledger::{Ledger, LedgerKey, PARTITIONS, Partition};
 pub use masked::{MaskedMinHash, collision_chance};
 pub use population::Population;
 pub use release::{Probe, Release, Sketch, VectorProbe};

@@ -59,6 +59,16 @@ impl Release<'_> {
         Release { id: self.id, payload: self.payload, body }
     }
 
+    /// The memory of the content and payload that a reader gets back.
+    pub fn item_bytes(&self) -> usize {
+        let content = match &self.body {
+            Body::Vector(values) => size_of_val(&values[..]),
+            Body::Set(_, content) => content.as_ref().map_or(0, Content::size_bytes),
+            Body::HiddenVector(_) | Body::Symbols(_) => 0,
+        };
+        content + self.payload.as_ref().map_or(0, |payload| payload.as_json().len())
+    }
+
     /// What a reader gets back.
     pub fn into_item(self) -> Item {
         let content = match self.body {

@@ -1,18 +1,28 @@
 //! Turns entries and checkpoints into the only bytes that a store accepts, and back.
 
-use super::{CollectionId, CollectionKeys, Entry};
+use super::ledger::IdHasher;
+use super::{CollectionId, CollectionKeys, Entry, Partition};
 use crate::crypto::{self, Key};
+use crate::model::Id;
 
 /// Room for the tag and the salt.
 const SEAL_BYTES: usize = 40;
 
 /// Bytes that are fit to store. Only a [`Sealer`] makes them, and what a store gives back is a
 /// plain vector, which never converts to this.
-pub struct Sealed(Vec<u8>);
+pub struct Sealed {
+    bytes: Vec<u8>,
+    partition: Option<Partition>,
+}
 
 impl Sealed {
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.bytes
+    }
+
+    /// `None` for what belongs to the whole collection.
+    pub fn partition(&self) -> Option<Partition> {
+        self.partition
     }
 }
 
@@ -31,15 +41,37 @@ pub struct Unreadable(pub Place);
 pub struct Sealer {
     collection: CollectionId,
     key: Option<Key>,
+    ids: IdHasher,
 }
 
 impl Sealer {
     pub fn new(collection: CollectionId, keys: &CollectionKeys) -> Self {
-        Self { collection, key: keys.sealing.clone() }
+        Self { collection, key: keys.sealing.clone(), ids: IdHasher::new(&keys.hash) }
+    }
+
+    /// For releases that nodes send each other. Unlike the sealing key, its key survives a purge.
+    pub fn between_nodes(collection: CollectionId, keys: &CollectionKeys) -> Self {
+        let key = Some(keys.hash.derive("nearveil 1 entries between nodes"));
+        Self { key, ..Self::new(collection, keys) }
+    }
+
+    pub fn partition_of(&self, id: &Id) -> Partition {
+        self.ids.key(id).partition()
+    }
+
+    /// All entries about one id have the same.
+    pub fn partition(&self, entry: &Entry) -> Option<Partition> {
+        match entry {
+            Entry::Put(release, _) => Some(self.partition_of(release.id())),
+            Entry::Delete { id, .. } => Some(self.partition_of(id)),
+            Entry::Spent { key, .. } => Some(key.partition()),
+            Entry::Fingerprint(_) => None,
+        }
     }
 
     pub fn seal_entry(&self, row: u64, entry: &Entry) -> Sealed {
-        self.seal(Place::Row(row), entry.encode(SEAL_BYTES))
+        let bytes = self.seal(Place::Row(row), entry.encode(SEAL_BYTES));
+        Sealed { bytes, partition: self.partition(entry) }
     }
 
     pub fn open_entry<'a>(&self, row: u64, stored: &'a mut [u8]) -> Result<Entry<'a>, Unreadable> {
@@ -48,18 +80,18 @@ impl Sealer {
 
     /// A checkpoint holds what an index derived from releases, so it needs only the seal.
     pub fn seal_checkpoint(&self, checkpoint: Vec<u8>) -> Sealed {
-        self.seal(Place::Checkpoint, checkpoint)
+        Sealed { bytes: self.seal(Place::Checkpoint, checkpoint), partition: None }
     }
 
     pub fn open_checkpoint<'a>(&self, stored: &'a mut [u8]) -> Result<&'a [u8], Unreadable> {
         self.open(Place::Checkpoint, stored)
     }
 
-    fn seal(&self, place: Place, mut bytes: Vec<u8>) -> Sealed {
+    fn seal(&self, place: Place, mut bytes: Vec<u8>) -> Vec<u8> {
         if let Some(key) = &self.key {
             crypto::seal(key, &self.context(place), &mut bytes);
         }
-        Sealed(bytes)
+        bytes
     }
 
     fn open<'a>(&self, place: Place, stored: &'a mut [u8]) -> Result<&'a [u8], Unreadable> {

@@ -72,6 +72,16 @@ impl Supporter {
         Ok(Self { session: rand::random(), key, epsilon, noise, plan })
     }
 
+    /// The session that answered `offer` with `terms`. `None` if none could have.
+    pub fn resume(offer: &Offer, terms: &Terms) -> Option<Self> {
+        let mut supporter = Self::open(offer, terms.epsilon).ok()?;
+        supporter.session = terms.session.0[..].try_into().ok()?;
+        if let Plan::Jaccard { share, .. } = &mut supporter.plan {
+            *share = terms.seed_share.as_ref()?.0[..].try_into().ok()?;
+        }
+        Some(supporter)
+    }
+
     pub fn session(&self) -> Token {
         self.session
     }

@@ -143,6 +143,14 @@ impl Metrics {
         {
             damaged.with_label_values(&[it.name.as_str()]).set(1.0);
         }
+        let replicas = Opts::new(
+            "nearveil_shard_replicas",
+            "Nodes that serve a shard, as this one sees them.",
+        );
+        let replicas = registered(&scrape, GaugeVec::new(replicas, &["shard"]));
+        for (shard, count) in engine.into_iter().flat_map(Engine::replicas) {
+            replicas.with_label_values(&[shard.to_string()]).set(count as f64);
+        }
         let help = "The figures of the leakage report, with those of a published audit.";
         let leakage = GaugeVec::new(
             Opts::new("nearveil_collection_leakage", help),
@@ -151,13 +159,15 @@ impl Metrics {
         let leakage = registered(&scrape, leakage);
         for (engine, collection) in engine.into_iter().cycle().zip(&collections) {
             // A published audit that cannot be read must not cost the whole scrape.
-            let report = engine.leakage(collection).unwrap_or_else(|error| {
-                tracing::error!(
-                    collection = collection.name().as_str(),
-                    "cannot read its audit: {error}"
-                );
-                collection.leakage()
-            });
+            let report = engine
+                .with_published_audit(collection, collection.own_leakage())
+                .unwrap_or_else(|error| {
+                    tracing::error!(
+                        collection = collection.name().as_str(),
+                        "cannot read its audit: {error}"
+                    );
+                    collection.own_leakage()
+                });
             for (metric, value) in report.metrics.iter().filter_map(|it| Some((it, it.value?))) {
                 leakage
                     .with_label_values(&[

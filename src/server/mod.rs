@@ -7,6 +7,7 @@ mod caller;
 mod connections;
 mod console;
 mod extract;
+mod freshness;
 mod gate;
 mod metrics;
 mod policy;
@@ -19,7 +20,7 @@ mod work;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::net::TcpListener;
@@ -32,6 +33,7 @@ use self::audit_log::AuditLog;
 use self::metrics::Metrics;
 use crate::engine::{Engine, OpenError};
 use crate::protocol::{KeyHolder, Sessions};
+use crate::store::Watch;
 
 /// How long a shutdown waits for requests in flight.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -61,6 +63,8 @@ pub struct Config {
     pub idle_timeout: Duration,
     /// It holds the keys of homomorphic comparisons, and serves no collection.
     pub is_anonymizer: bool,
+    /// Its engine is one of several nodes, and so catches up before each request.
+    pub is_node: bool,
 }
 
 impl Config {
@@ -75,6 +79,7 @@ impl Config {
             audit_log: None,
             idle_timeout: Self::IDLE_TIMEOUT,
             is_anonymizer: false,
+            is_node: false,
         }
     }
 }
@@ -83,6 +88,8 @@ impl Config {
 struct App {
     /// Set once every collection is loaded.
     engine: SetOnce<Arc<Engine>>,
+    /// Set before the engine, if that is a node.
+    watch: OnceLock<Watch>,
     config: Config,
     metrics: Metrics,
     audit_log: Option<AuditLog>,
@@ -112,6 +119,7 @@ impl Server {
         let audit_log = is_logged.then(|| AuditLog::start(config.audit_log.clone())).transpose()?;
         let app = Arc::new(App {
             engine: SetOnce::new(),
+            watch: OnceLock::new(),
             config,
             key_sessions: Sessions::default(),
             metrics: Metrics::new(),
@@ -128,7 +136,7 @@ impl Server {
     /// and other requests wait.
     pub async fn run(
         self,
-        open: impl FnOnce() -> Result<Engine, OpenError> + Send + 'static,
+        open: impl FnOnce() -> Result<Arc<Engine>, OpenError> + Send + 'static,
         stop: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
         let (url, Self { listener, app, .. }) = (self.url(), self);
@@ -138,7 +146,10 @@ impl Server {
         // The allocator keeps what a thread has freed until that thread ends, so this one does.
         let (loaded, engine) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || _ = loaded.send(open()));
-        let engine = Arc::new(engine.await.expect("loading does not panic")?);
+        let engine = engine.await.expect("loading does not panic")?;
+        if let Some(database) = engine.database() {
+            app.watch.get_or_init(|| Watch::start(database));
+        }
         let _ = app.engine.set(engine.clone());
         tracing::info!("listening on {url}");
 

@@ -33,6 +33,8 @@ pub fn need(method: &Method, route: &str) -> Need {
         },
         None => match (method, route) {
             (_, "/healthz" | "/readyz" | "/openapi.json" | "/docs") => return Need::Nothing,
+            // It asks for the nodes' own key.
+            (_, crate::api::NODE_PATH) => return Need::Nothing,
             (_, page) if page.starts_with("/docs/") || super::console::has(page) => {
                 return Need::Nothing;
             }

@@ -70,6 +70,11 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "still loading")
     }
 
+    pub fn no_database() -> Self {
+        let detail = "this node cannot reach its database; nothing was changed";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "database_unavailable", detail)
+    }
+
     /// The cause goes to the log, since it may name paths on the server.
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!("a request failed: {cause}");
@@ -164,12 +169,18 @@ impl From<Error> for Problem {
             Error::BadSnapshot(_) => (Status::UNPROCESSABLE_ENTITY, "bad_snapshot"),
             Error::ForeignSnapshot => (Status::UNPROCESSABLE_ENTITY, "foreign_snapshot"),
             &Error::Memory(shortage) => return shortage.into(),
-            Error::Stopping => (Status::SERVICE_UNAVAILABLE, "unavailable"),
+            Error::Stopping | Error::Node(_) => (Status::SERVICE_UNAVAILABLE, "unavailable"),
+            Error::NoShard(_) => (Status::SERVICE_UNAVAILABLE, "shard_unavailable"),
             Error::Store(cause) => match **cause {
                 StoreError::Full => (Status::INSUFFICIENT_STORAGE, "disk_full"),
-                StoreError::Failed | StoreError::Behind => {
-                    (Status::SERVICE_UNAVAILABLE, "unavailable")
-                }
+                StoreError::Failed
+                | StoreError::Behind
+                | StoreError::Busy
+                | StoreError::Outdated => (Status::SERVICE_UNAVAILABLE, "unavailable"),
+                // The cause may name hosts, and is in the log.
+                StoreError::Unreachable(_) => return Self::no_database(),
+                // Not 503, which tells a client that nothing was changed.
+                StoreError::Unsure => (Status::GATEWAY_TIMEOUT, "outcome_unknown"),
                 StoreError::Damaged(_) => {
                     let detail =
                         format!("{error}; drop the collection, and restore it from a snapshot");

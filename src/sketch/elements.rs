@@ -42,6 +42,14 @@ impl SetSketch {
             SCRATCH.with_borrow_mut(|scratch| scratch.sieve.distinct(hashes));
         }
     }
+
+    /// Whether [`make_distinct`](Self::make_distinct) would change nothing.
+    pub fn is_distinct(&self) -> bool {
+        let Elements::Narrow(hashes) = &self.elements else { return true };
+        let mut distinct = hashes.clone();
+        SCRATCH.with_borrow_mut(|scratch| scratch.sieve.distinct(&mut distinct));
+        distinct.len() == hashes.len()
+    }
 }
 
 #[derive(Default)]

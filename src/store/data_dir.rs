@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::sled_store::SledStore;
-use super::{Result, Store, StoreError, files};
+use super::{Repository, Result, Store, StoreError, StoredCollection, files};
 use crate::privacy::CollectionId;
 
 const UNFINISHED: &str = "unfinished";
@@ -48,35 +48,9 @@ impl DataDir {
         Self::open(path)
     }
 
-    pub fn path(&self) -> &Path {
-        self.collections.parent().expect("it was joined to the data folder")
-    }
-
-    /// The collections that exist. Reading them changes nothing.
-    pub fn collections(&self) -> Result<Vec<CollectionFolder>> {
+    pub(super) fn finished(&self) -> Result<Vec<CollectionFolder>> {
         let folders = self.folders(None)?.into_iter().map(CollectionFolder);
         Ok(folders.filter(|folder| !folder.is_unfinished()).collect())
-    }
-
-    /// Finishes the creations and drops that a crash cut short.
-    pub fn clear_leftovers(&self) -> Result<()> {
-        let leftovers = [self.folders(Some("new"))?, self.folders(Some("dropped"))?].concat();
-        leftovers.iter().try_for_each(|folder| files::shred(folder))?;
-        let folders = self.folders(None)?.into_iter().map(CollectionFolder);
-        folders.filter(CollectionFolder::is_unfinished).try_for_each(|folder| folder.erase())
-    }
-
-    /// An empty collection, which a start clears away unless it is [published](Store::publish).
-    pub fn create(&self, id: CollectionId, name: &str, manifest: &[u8]) -> Result<Arc<dyn Store>> {
-        files::check_free(&self.collections, files::SPARE_BYTES)?;
-        let folder = CollectionFolder(self.collections.join(hex::encode(id.0)));
-        let staged = CollectionFolder(folder.0.with_extension("new"));
-        staged.create_generation(1, manifest)?;
-        files::write(&staged.0.join("name"), name.as_bytes())?;
-        files::write(&staged.0.join(UNFINISHED), &[])?;
-        staged.set_current(1)?;
-        files::rename(&staged.0, &folder.0)?;
-        folder.open().or_else(|error| folder.erase().and(Err(error)))
     }
 
     /// The folders named by an id, with that extension. Anything else is not ours to touch.
@@ -91,21 +65,42 @@ impl DataDir {
     }
 }
 
+impl Repository for DataDir {
+    fn place(&self) -> String {
+        let path = self.collections.parent().expect("it was joined to the data folder");
+        format!("the data folder {}", path.display())
+    }
+
+    fn collections(&self) -> Result<Vec<Arc<dyn StoredCollection>>> {
+        Ok(self.finished()?.into_iter().map(|folder| Arc::new(folder) as _).collect())
+    }
+
+    fn clear_leftovers(&self) -> Result<()> {
+        let leftovers = [self.folders(Some("new"))?, self.folders(Some("dropped"))?].concat();
+        leftovers.iter().try_for_each(|folder| files::shred(folder))?;
+        let folders = self.folders(None)?.into_iter().map(CollectionFolder);
+        folders.filter(CollectionFolder::is_unfinished).try_for_each(|folder| folder.erase())
+    }
+
+    fn create(&self, id: CollectionId, name: &str, manifest: &[u8]) -> Result<Arc<dyn Store>> {
+        files::check_free(&self.collections, files::SPARE_BYTES)?;
+        let folder = CollectionFolder(self.collections.join(hex::encode(id.0)));
+        let staged = CollectionFolder(folder.0.with_extension("new"));
+        staged.create_generation(1, manifest)?;
+        files::write(&staged.0.join("name"), name.as_bytes())?;
+        files::write(&staged.0.join(UNFINISHED), &[])?;
+        staged.set_current(1)?;
+        files::rename(&staged.0, &folder.0)?;
+        folder.open().or_else(|error| folder.erase().and(Err(error)))
+    }
+}
+
 #[derive(Clone)]
 pub struct CollectionFolder(PathBuf);
 
 impl CollectionFolder {
-    pub fn path(&self) -> &Path {
+    pub(super) fn path(&self) -> &Path {
         &self.0
-    }
-
-    pub fn id(&self) -> CollectionId {
-        let digits = self.0.file_stem().unwrap_or_default().as_encoded_bytes();
-        CollectionId(hex::FromHex::from_hex(digits).expect("only such folders are listed"))
-    }
-
-    pub fn name(&self) -> Option<String> {
-        fs::read_to_string(self.0.join("name")).ok()
     }
 
     fn is_unfinished(&self) -> bool {
@@ -115,41 +110,6 @@ impl CollectionFolder {
     pub(super) fn publish(&self) -> Result<()> {
         fs::remove_file(self.0.join(UNFINISHED))?;
         Ok(files::sync(&self.0)?)
-    }
-
-    /// Lends `work` a copy of a collection that is not open, and then overwrites the copy.
-    pub fn with_copy<T>(&self, work: impl FnOnce(&Self) -> T) -> Result<T> {
-        files::check_free(&self.0, files::bytes_under(&self.0)? + files::SPARE_BYTES)?;
-        let copy = Self(self.0.with_extension("new"));
-        if copy.0.exists() {
-            files::shred(&copy.0)?;
-        }
-        let outcome = files::copy(&self.0, &copy.0).map(|()| work(&copy));
-        files::shred(&copy.0)?;
-        Ok(outcome?)
-    }
-
-    pub fn manifest(&self) -> Result<Vec<u8>> {
-        Ok(fs::read(self.generation(self.current()?).join("manifest.json"))?)
-    }
-
-    /// Replaces the manifest in one step, and overwrites every older copy of its keys.
-    pub fn replace_manifest(&self, manifest: &[u8]) -> Result<()> {
-        let current = self.current()?;
-        self.erase_generations_but(current)?;
-        let path = self.generation(current).join("manifest.json");
-        let (old, staged) = (File::options().write(true).open(&path)?, path.with_extension("new"));
-        files::write(&staged, manifest)?;
-        files::rename(&staged, &path)?;
-        Ok(files::zero(old)?)
-    }
-
-    /// Opens the current generation, and erases any other that a crash left.
-    pub fn open(&self) -> Result<Arc<dyn Store>> {
-        let current = self.current()?;
-        let store = SledStore::open(self.clone(), current)?;
-        self.erase_generations_but(current)?;
-        Ok(Arc::new(store))
     }
 
     pub(super) fn generation(&self, number: u64) -> PathBuf {
@@ -183,9 +143,57 @@ impl CollectionFolder {
         }
         Ok(())
     }
+}
 
-    /// Overwrites a collection that is not open.
-    pub fn erase(&self) -> Result<()> {
+impl StoredCollection for CollectionFolder {
+    fn place(&self) -> String {
+        self.0.display().to_string()
+    }
+
+    fn id(&self) -> CollectionId {
+        let digits = self.0.file_stem().unwrap_or_default().as_encoded_bytes();
+        CollectionId(hex::FromHex::from_hex(digits).expect("only such folders are listed"))
+    }
+
+    fn name(&self) -> Option<String> {
+        fs::read_to_string(self.0.join("name")).ok()
+    }
+
+    fn manifest(&self) -> Result<Vec<u8>> {
+        Ok(fs::read(self.generation(self.current()?).join("manifest.json"))?)
+    }
+
+    fn replace_manifest(&self, manifest: &[u8]) -> Result<()> {
+        let current = self.current()?;
+        self.erase_generations_but(current)?;
+        let path = self.generation(current).join("manifest.json");
+        let (old, staged) = (File::options().write(true).open(&path)?, path.with_extension("new"));
+        files::write(&staged, manifest)?;
+        files::rename(&staged, &path)?;
+        Ok(files::zero(old)?)
+    }
+
+    /// It erases any other generation that a crash left.
+    fn open(&self) -> Result<Arc<dyn Store>> {
+        let current = self.current()?;
+        let store = SledStore::open(self.clone(), current)?;
+        self.erase_generations_but(current)?;
+        Ok(Arc::new(store))
+    }
+
+    /// sled writes to whatever it opens, and cuts off what it cannot read. So this makes a copy.
+    fn inspect(&self, look: &mut dyn FnMut(&dyn StoredCollection)) -> Result<()> {
+        files::check_free(&self.0, files::bytes_under(&self.0)? + files::SPARE_BYTES)?;
+        let copy = Self(self.0.with_extension("new"));
+        if copy.0.exists() {
+            files::shred(&copy.0)?;
+        }
+        let outcome = files::copy(&self.0, &copy.0).map(|()| look(&copy));
+        files::shred(&copy.0)?;
+        Ok(outcome?)
+    }
+
+    fn erase(&self) -> Result<()> {
         let dropped = self.0.with_extension("dropped");
         files::rename(&self.0, &dropped)?;
         Ok(files::shred(&dropped)?)

@@ -67,22 +67,8 @@ impl Store for MemoryStore {
         Ok(self.0.read().checkpoint.clone())
     }
 
-    fn check_room(&self, _bytes: u64) -> Result<()> {
-        Ok(())
-    }
-
     fn disk_bytes(&self) -> u64 {
         0
-    }
-
-    fn has_failed(&self) -> bool {
-        false
-    }
-
-    fn stop_writes(&self) {}
-
-    fn reopen(&self) -> Result<()> {
-        Ok(())
     }
 
     fn publish(&self) -> Result<()> {

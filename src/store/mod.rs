@@ -8,6 +8,8 @@ mod data_dir;
 mod files;
 mod memory;
 mod parcels;
+mod postgres;
+mod shard;
 mod sled_log;
 mod sled_store;
 #[cfg(test)]
@@ -17,12 +19,23 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use data_dir::{CollectionFolder, DataDir};
+pub use data_dir::DataDir;
 pub use memory::MemoryStore;
+pub use postgres::{
+    Database, DatabaseUrl, LAPSE, Listed, Lock, News, NodeId, NodeRow, PostgresStore, Tip, Watch,
+};
+pub use shard::Shard;
 
-use crate::privacy::Sealed;
+use crate::privacy::{CollectionId, Partition, Sealed};
 
 pub type RowNumber = u64;
+
+/// Where an item's row is.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct Address {
+    pub partition: Partition,
+    pub row: RowNumber,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -34,12 +47,27 @@ pub enum StoreError {
     Damaged(String),
     #[error("writing has stopped after a disk error, and resumes when the store reopens")]
     Failed,
-    #[error("the log has rows that this writer has not seen")]
+    #[error("another write came between; nothing was changed")]
     Behind,
     #[error("another server is using this data folder")]
     InUse,
     #[error("the collection was dropped")]
     Closed,
+    #[error("the database is out of reach: {0}")]
+    Unreachable(String),
+    #[error("the database refused: {0}")]
+    Refused(String),
+    #[error(
+        "the database was lost while it committed, so this write is stored whole or not at all; \
+         send it again with if_exists \"skip\", or read it back"
+    )]
+    Unsure,
+    #[error("another node is taking long over a write or a purge; nothing was changed")]
+    Busy,
+    #[error("another node purged or dropped the collection meanwhile")]
+    Outdated,
+    #[error("another node has just given a collection that name")]
+    NameTaken,
 }
 
 impl From<io::Error> for StoreError {
@@ -64,8 +92,53 @@ pub struct Extent {
     pub has_debris: bool,
 }
 
+/// Where collections are kept: a data folder, or a database.
+pub trait Repository: Send + Sync {
+    /// For messages.
+    fn place(&self) -> String;
+
+    /// The collections that exist. Reading them changes nothing.
+    fn collections(&self) -> Result<Vec<Arc<dyn StoredCollection>>>;
+
+    /// Finishes the creations, purges and drops that a crash cut short.
+    fn clear_leftovers(&self) -> Result<()>;
+
+    /// An empty collection, which counts as left over unless it is [published](Store::publish).
+    fn create(&self, id: CollectionId, name: &str, manifest: &[u8]) -> Result<Arc<dyn Store>>;
+}
+
+/// A collection that need not be open.
+pub trait StoredCollection: Send + Sync {
+    /// For messages.
+    fn place(&self) -> String;
+
+    fn id(&self) -> CollectionId;
+
+    /// Kept apart from the manifest, in case that is damaged.
+    fn name(&self) -> Option<String>;
+
+    fn manifest(&self) -> Result<Vec<u8>>;
+
+    /// Replaces the manifest in one step, and erases every older copy of its keys.
+    fn replace_manifest(&self, manifest: &[u8]) -> Result<()>;
+
+    /// Opens the current generation.
+    fn open(&self) -> Result<Arc<dyn Store>>;
+
+    /// Lends `look` the collection in a form that it can open without changing what is stored.
+    fn inspect(&self, look: &mut dyn FnMut(&dyn StoredCollection)) -> Result<()>;
+
+    /// Erases a collection that is not open.
+    fn erase(&self) -> Result<()>;
+}
+
 /// One generation of one collection's log.
 pub trait Store: Send + Sync {
+    /// The store as one that other nodes write to as well, if it is.
+    fn shared(&self) -> Option<&PostgresStore> {
+        None
+    }
+
     fn extent(&self) -> Extent;
 
     /// Appends `rows`, all or none, and moves the head to the end of `span`. They are durable
@@ -75,23 +148,38 @@ pub trait Store: Send + Sync {
     /// The first rows in `span`: about a megabyte, and none only if there are none.
     fn read(&self, span: Range<RowNumber>) -> Result<Vec<(RowNumber, Vec<u8>)>>;
 
+    /// The rows at `addresses`, in that order. Each must exist.
+    fn fetch(&self, addresses: &[Address]) -> Result<Vec<Vec<u8>>> {
+        let fetch = |&Address { row, .. }: &Address| {
+            let missing = || StoreError::Damaged(format!("row {row} is missing"));
+            Ok(self.read(row..row + 1)?.pop().ok_or_else(missing)?.1)
+        };
+        addresses.iter().map(fetch).collect()
+    }
+
     /// Replaces the index's checkpoint, durably.
     fn save_checkpoint(&self, checkpoint: &Sealed) -> Result<()>;
 
     fn load_checkpoint(&self) -> Result<Option<Vec<u8>>>;
 
     /// Refuses to add `bytes` if that would leave no room for a purge.
-    fn check_room(&self, bytes: u64) -> Result<()>;
+    fn check_room(&self, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
 
     fn disk_bytes(&self) -> u64;
 
     /// Whether a disk error has stopped writes until [`Store::reopen`].
-    fn has_failed(&self) -> bool;
+    fn has_failed(&self) -> bool {
+        false
+    }
 
-    /// Acts as if a disk error had happened.
-    fn stop_writes(&self);
+    /// Acts as if a disk error had happened, where a commit cannot tell that for itself.
+    fn stop_writes(&self) {}
 
-    fn reopen(&self) -> Result<()>;
+    fn reopen(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes a new collection one that a restart opens.
     fn publish(&self) -> Result<()>;

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::data_dir::CollectionFolder;
 use super::parcels::Family;
 use super::sled_log::{self, Marker, SledLog};
-use super::{CollectionFolder, Extent, Result, RowNumber, Store, StoreError, files};
+use super::{Extent, Result, RowNumber, Store, StoreError, StoredCollection, files};
 use crate::privacy::Sealed;
 
 pub struct SledStore {

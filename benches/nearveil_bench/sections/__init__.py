@@ -12,6 +12,7 @@ from . import (
     linkage,
     machine,
     mechanisms,
+    nodes,
     privacy,
     quality,
     servers,
@@ -52,6 +53,8 @@ SPEED: dict[str, Section] = {
     "cluster": clustering.clustering,
     "comparison": comparison.speed,
     "import": importing.importing,
+    "replica": nodes.replica,
+    "shards": nodes.shards,
     "cores": machine.cores,
     "avx2": machine.avx2,
 }

@@ -15,19 +15,20 @@ use serde_bytes::Bytes;
 pub use self::restore::SnapshotReader;
 
 use self::frames::FrameWriter;
+use super::census::Census;
 use super::log::{Log, Logged};
 use super::survivors::Survivors;
 use super::{Collection, Result};
 use crate::memory::{self, Reservation};
+use crate::model::Unhurried;
 use crate::privacy::Sealer;
-use crate::store::RowNumber;
+use crate::store::{RowNumber, Shard};
 
 /// The pieces that are on their way at once.
 const PIECES_BYTES: usize = 4 << 20;
 
 struct SnapshotWriter {
     collection: Arc<Collection>,
-    /// Rows never change, so the log up to a head is the collection at that moment.
     log: Arc<Log>,
     left: Range<RowNumber>,
     survivors: Survivors,
@@ -41,20 +42,17 @@ struct SnapshotWriter {
 impl Collection {
     /// The pieces of a snapshot. Writes go on meanwhile, and are not in it.
     pub fn snapshot(self: Arc<Self>) -> Result<impl Iterator<Item = Result<Vec<u8>>> + Send> {
-        let ledger_bytes = self.peek(|state| state.ledger.memory_bytes());
-        let _room =
-            memory::reserve(size_of::<RowNumber>() * self.count() + ledger_bytes + PIECES_BYTES)?;
-        let (log, head, survivors) = self.peek(|state| {
-            let survivors = Survivors::new(state.items.live_rows(), state.ledger.clone());
-            (state.log.clone(), state.head, survivors)
-        });
+        let own =
+            self.peek(|it| it.ledger.memory_bytes() + size_of::<RowNumber>() * it.items.count());
+        let _room = memory::reserve(own * usize::from(self.shard.count()) + PIECES_BYTES)?;
+        let Census { log, head, alive, ledger } = self.census(&Unhurried)?;
         let (manifest, mut frames) =
             (self.manifest.with_fresh_sealing_key(), FrameWriter::default());
         let first = frames.frame(&manifest.to_bytes());
         let mut writer = SnapshotWriter {
             log,
             left: 0..head,
-            survivors,
+            survivors: Survivors::new(alive, ledger),
             sealer: Sealer::new(manifest.id, &manifest.keys),
             frames: Some(frames),
             _running: self.snapshots.clone(),
@@ -74,7 +72,7 @@ impl SnapshotWriter {
         let Some(frames) = self.frames.take() else { return Ok(None) };
         let mut rows = Vec::new();
         while rows.is_empty() {
-            let count = self.log.replay_some(&mut self.left, |entries| {
+            let count = self.log.replay_some(Shard::WHOLE, &mut self.left, |entries| {
                 let keep = |logged| self.survivors.keep(&self.collection.guard, logged);
                 for Logged { row, entry, .. } in entries.into_iter().filter_map(keep) {
                     let sealed = self.sealer.seal_entry(row, &entry);

@@ -10,13 +10,13 @@ use crate::server::body::Body;
 use crate::server::caller::Caller;
 use crate::server::extract::{Loaded, Named, OwnerKey, Segment};
 use crate::server::reply::{Reply, json};
-use crate::server::work::blocking;
+use crate::server::work::{at_once, blocking};
 
 /// List the collections
 #[utoipa::path(get, path = "/v1/collections", tag = "collections", operation_id = "list_collections",
     responses((status = 200, description = "In order of name.", body = CollectionList)))]
 pub async fn list(Loaded(engine): Loaded, caller: Caller) -> Reply {
-    json(&CollectionList::new(&engine, |name| caller.covers(name)))
+    at_once(move || json(&CollectionList::new(&engine, |name| caller.covers(name)))).await
 }
 
 /// Create a collection
@@ -43,8 +43,11 @@ pub async fn create(
         }
         let settings = engine.settings_for(&name, spec, key.as_ref())?;
         let (collection, is_new) = engine.create(name, settings, key.as_ref())?;
-        let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
-        Ok((status, json(&CollectionInfo::from(&*collection))?).into_response())
+        if !is_new {
+            return json(&CollectionInfo::from(&*collection));
+        }
+        let info = CollectionInfo::new(&collection, Some(collection.own_count()));
+        Ok((StatusCode::CREATED, json(&info)?).into_response())
     })
     .await
 }
@@ -54,7 +57,7 @@ pub async fn create(
     operation_id = "get_collection", params(CollectionPath),
     responses((status = 200, description = "Its settings and state.", body = CollectionInfo)))]
 pub async fn describe(Named(collection): Named) -> Reply {
-    json(&CollectionInfo::from(&*collection))
+    at_once(move || json(&CollectionInfo::new(&collection, Some(collection.total_count()?)))).await
 }
 
 /// Drop a collection
@@ -102,5 +105,5 @@ pub async fn purge(Loaded(engine): Loaded, Named(collection): Named) -> Reply {
     operation_id = "get_leakage", params(CollectionPath),
     responses((status = 200, description = "The report.", body = Report)))]
 pub async fn leakage(Loaded(engine): Loaded, Named(collection): Named) -> Reply {
-    blocking(move || json(&engine.leakage(&collection)?)).await
+    blocking(move || json(&engine.with_published_audit(&collection, collection.leakage()?)?)).await
 }

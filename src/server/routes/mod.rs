@@ -8,6 +8,7 @@ mod items;
 mod jobs;
 mod keys;
 mod matching;
+mod node;
 mod search;
 mod snapshots;
 mod status;
@@ -24,6 +25,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 use super::gate::Gate;
 use super::problem::Problem;
 use super::{App, console, spec};
+use crate::api;
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -83,6 +85,7 @@ pub fn router(app: &Arc<App>) -> Router {
     router
         .merge(docs.config(Config::default().validator_url("none")))
         .merge(console::router())
+        .route(api::NODE_PATH, axum::routing::post(node::reply))
         .fallback(async || {
             Problem::new(
                 StatusCode::NOT_FOUND,

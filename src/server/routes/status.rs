@@ -19,10 +19,13 @@ pub async fn health() -> &'static str {
 }
 
 /// Whether every collection is loaded
+///
+/// A node is also not ready while it cannot reach its database. It does not wait for other shards.
 #[utoipa::path(get, path = "/readyz", tag = "server", operation_id = "ready",
     responses((status = 200, description = "It is.", body = String, content_type = "text/plain")))]
 pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
-    app.engine.get().map(|_| "ok\n").ok_or_else(Problem::still_loading)
+    let engine = app.engine.get().ok_or_else(Problem::still_loading)?;
+    if engine.is_connected() { Ok("ok\n") } else { Err(Problem::no_database()) }
 }
 
 /// Metrics, in Prometheus's text format

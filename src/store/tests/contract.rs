@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::{Disk, Rows, append, commit, read_all, row, sealed};
-use crate::store::{Extent, MemoryStore, READ_BYTES, Store, StoreError};
+use crate::privacy::CollectionId;
+use crate::store::{
+    Database, Extent, MemoryStore, READ_BYTES, Repository, Shard, Store, StoreError,
+};
 
 macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {
@@ -12,6 +15,9 @@ macro_rules! on_every_store {
         }
         mod sled {
             $(#[test] fn $test() { super::$test(super::Disk::new().create()) })*
+        }
+        mod postgres {
+            $(#[test] #[ignore = "needs PostgreSQL"] fn $test() { super::$test(super::in_database()) })*
         }
     };
 }
@@ -27,6 +33,15 @@ on_every_store!(
     has_a_successor_that_starts_empty_and_outlives_it,
     refuses_work_once_closed,
 );
+
+fn in_database() -> Arc<dyn Store> {
+    let url = std::env::var("NEARVEIL_TEST_DATABASE_URL").expect("see .ci/postgres");
+    let database = Database::open(&url.parse().unwrap(), Shard::WHOLE).unwrap();
+    let id = CollectionId(rand::random());
+    let store = database.create(id, &hex::encode(id.0), b"first").unwrap();
+    store.publish().unwrap();
+    store
+}
 
 fn extent(head: u64, rows: u64) -> Extent {
     Extent { head, rows, has_debris: false }

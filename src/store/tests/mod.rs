@@ -9,7 +9,8 @@ use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 use tempfile::TempDir;
 
-use super::{CollectionFolder, DataDir, Result, RowNumber, Store};
+use super::data_dir::CollectionFolder;
+use super::{DataDir, Repository, Result, RowNumber, Store, StoredCollection};
 use crate::privacy::{CollectionId, CollectionKeys, Sealed, Sealer};
 
 type Rows = Vec<(RowNumber, Vec<u8>)>;
@@ -35,7 +36,7 @@ impl Disk {
     }
 
     fn folder(&self) -> CollectionFolder {
-        self.data.collections().unwrap().remove(0)
+        self.data.finished().unwrap().remove(0)
     }
 
     fn generation(&self, number: u64) -> PathBuf {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Disk, append, commit, read_all, row, sealed};
 use crate::store::parcels::{self, Family};
-use crate::store::{DataDir, StoreError, files};
+use crate::store::{DataDir, Repository, StoreError, StoredCollection, files};
 
 const SECRET: &[u8] = b"a marked secret";
 
@@ -201,7 +201,7 @@ fn a_dropped_collection_is_overwritten() {
     assert!(holds_secret(&links));
     store.erase_collection().unwrap();
     assert!(is_zeroed(&links));
-    assert!(files::list(&disk.data.path().join("collections")).unwrap().is_empty());
+    assert!(files::list(&disk.root.path().join("data/collections")).unwrap().is_empty());
 }
 
 #[test]
@@ -209,7 +209,7 @@ fn a_start_clears_unfinished_collections_and_nothing_else() {
     let disk = Disk::new();
     let (_store, id) = (disk.create(), "ab".repeat(16));
     let folders = [format!("{id}.new"), format!("{id}.dropped"), "notes.new".into()]
-        .map(|name| disk.data.path().join("collections").join(name));
+        .map(|name| disk.root.path().join("data/collections").join(name));
     folders.iter().for_each(|folder| fs::create_dir(folder).unwrap());
     assert_eq!(disk.data.collections().unwrap().len(), 1);
     disk.data.clear_leftovers().unwrap();
@@ -219,8 +219,8 @@ fn a_start_clears_unfinished_collections_and_nothing_else() {
 
 #[test]
 fn a_data_folder_has_one_user_at_a_time() {
-    let Disk { data, root: _root } = Disk::new();
-    let path = data.path().to_owned();
+    let Disk { data, root } = Disk::new();
+    let path = root.path().join("data");
     assert!(matches!(DataDir::open(&path), Err(StoreError::InUse)));
     drop(data);
     DataDir::open(&path).unwrap();

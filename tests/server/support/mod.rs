@@ -5,6 +5,7 @@ mod command;
 mod data;
 mod jobs;
 pub mod matching;
+mod postgres;
 mod server;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use data::{
     settings, vector_b64,
 };
 pub use jobs::{figure, sample, small_audit};
+pub use postgres::Postgres;
 pub use server::{ADMIN_KEY, Process, Server, Setup};
 
 /// Only a hang takes this long, even on a busy machine.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use super::postgres::{self, Schema};
 use super::{Client, wait_for};
 
 pub const ADMIN_KEY: &str = "correct-horse";
@@ -21,12 +22,34 @@ pub struct Setup {
     folder: Arc<TempDir>,
     flags: BTreeMap<&'static str, OsString>,
     variables: BTreeMap<&'static str, OsString>,
+    schema: Option<Arc<Schema>>,
+    /// The shards of the nodes that start and stop together with a server.
+    companions: Vec<String>,
 }
 
 impl Setup {
+    /// With `NEARVEIL_TEST_SHARDS=N`, each server is one of N shards on a database.
     pub fn new() -> Self {
+        let Ok(count) = std::env::var("NEARVEIL_TEST_SHARDS") else { return Self::on_folder() };
+        let companions =
+            (2..=count.parse().unwrap()).map(|it: u8| format!("{it}/{count}")).collect();
+        Self { companions, ..Self::on_folder().on_database().flag("--shard", format!("1/{count}")) }
+    }
+
+    pub fn on_database(self) -> Self {
+        let schema = Arc::new(Schema::new());
+        Self { schema: Some(schema.clone()), ..self.env("NEARVEIL_DATABASE_URL", &schema.url) }
+    }
+
+    #[track_caller]
+    pub fn sql(&self, statement: &str) -> String {
+        postgres::sql(&self.schema.as_ref().expect("it is on a database").url, statement)
+    }
+
+    fn on_folder() -> Self {
         let folder = Arc::new(tempfile::tempdir().unwrap());
-        let setup = Self { folder, flags: BTreeMap::new(), variables: BTreeMap::new() };
+        let (flags, variables, schema, companions) = Default::default();
+        let setup = Self { folder, flags, variables, schema, companions };
         for name in ["home", "tmp"] {
             fs::create_dir(setup.path(name)).unwrap();
         }
@@ -88,7 +111,12 @@ impl Setup {
 
     #[track_caller]
     pub fn start(&self) -> Server {
-        let mut server = Server { setup: self.clone(), process: None, client: Client::new() };
+        let mut server = Server {
+            setup: self.clone(),
+            process: None,
+            companions: Vec::new(),
+            client: Client::new(),
+        };
         server.start();
         server
     }
@@ -147,6 +175,7 @@ impl Drop for Process {
 /// A server, which is also its own [`Client`].
 pub struct Server {
     process: Option<Process>,
+    companions: Vec<Server>,
     client: Client,
     pub setup: Setup,
 }
@@ -165,6 +194,9 @@ impl Server {
     /// If it does not start, how it ended and what it said.
     pub fn try_start(&mut self) -> Result<(), String> {
         assert!(self.process.is_none(), "the server is running");
+        let alone = Setup { companions: Vec::new(), ..self.setup.clone() };
+        let start = |shard: &String| alone.clone().flag("--shard", shard).start();
+        self.companions = self.setup.companions.iter().map(start).collect();
         let (process, address) =
             self.setup.launch().map_err(|(status, output)| format!("{status}\n{output}"))?;
         self.process = Some(process);
@@ -179,6 +211,11 @@ impl Server {
     pub fn signal(&self, signal: Signal) {
         // Another test's server may be given the port as soon as it is free.
         self.client.point_at(None);
+        self.pause_or_resume(signal);
+    }
+
+    /// Sends a signal that it survives.
+    pub fn pause_or_resume(&self, signal: Signal) {
         let Process(child) = self.process.as_ref().expect("the server is running");
         kill_process(Pid::from_child(child), signal).unwrap();
     }
@@ -186,7 +223,9 @@ impl Server {
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
         let mut process = self.process.take().expect("the server is running");
-        wait_for("the server to exit", || process.0.try_wait().unwrap())
+        let status = wait_for("the server to exit", || process.0.try_wait().unwrap());
+        self.companions.drain(..).for_each(|mut companion| companion.stop());
+        status
     }
 
     #[track_caller]
