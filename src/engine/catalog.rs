@@ -177,6 +177,18 @@ impl Engine {
     /// Destroys a collection's keys, and then overwrites its files. It needs no owner's key, which
     /// may be lost. Returns how many items there were, if it was loaded.
     pub fn drop_collection(&self, name: &str) -> Result<Option<usize>> {
+        let (id, count) = self.unlist(name)?;
+        // Another node may have started a job on it at the last moment.
+        let rest = self.erase_jobs_of(id).and_then(|()| self.withdraw_audit(id));
+        let Some(database) = self.database() else { return rest.and(Ok(count)) };
+        // Its keys are gone, so it is dropped whatever happens to these.
+        if let Err(error) = rest.and_then(|()| Ok(database.erase_old_generations(id)?)) {
+            tracing::warn!(collection = name, "is dropped, and its rows will go later: {error}");
+        }
+        Ok(count)
+    }
+
+    fn unlist(&self, name: &str) -> Result<(CollectionId, Option<usize>)> {
         let _changing = self.changing.lock();
         let locked = self.locked.read().get(name).map(|(_, stored)| stored.clone());
         let damaged = self.damaged.read().get(name).map(|it| it.stored.clone());
@@ -185,7 +197,7 @@ impl Engine {
             stored.erase()?;
             self.locked.write().remove(name);
             self.damaged.write().remove(name);
-            return self.forget_dropped(stored.id()).and(Ok(None));
+            return Ok((stored.id(), None));
         }
         let collection = self.loaded(name).ok_or(Error::NoSuchCollection)?;
         // A lost shard must not keep its collection from being dropped.
@@ -198,13 +210,7 @@ impl Engine {
         };
         erase().inspect_err(|_| collection.is_closing.store(false, Ordering::Relaxed))?;
         self.collections.write().remove(name);
-        self.forget_dropped(collection.manifest.id).and(Ok(count))
-    }
-
-    fn forget_dropped(&self, id: CollectionId) -> Result<()> {
-        // Another node may have started a job on it at the last moment.
-        self.erase_jobs_of(id)?;
-        self.withdraw_audit(id)
+        Ok((collection.manifest.id, count))
     }
 
     /// Makes long work give up, so that a shutdown need not wait for it.

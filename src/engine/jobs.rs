@@ -298,8 +298,11 @@ impl Engine {
         let (_lock, control) = (archive.lock_jobs()?, Arc::<Control>::default());
         let mut older = all(archive)?;
         older.truncate((older.len() + 1).saturating_sub(limits::KEPT_JOBS));
-        for Filed { job, .. } in older.iter().filter(|it| !live.contains_key(&it.job.id)) {
-            remove(archive, &job.id)?;
+        for Filed { job, .. } in older {
+            let job = job.refreshed(archive, &live)?;
+            if job.state != JobState::Running && !live.contains_key(&job.id) {
+                remove(archive, &job.id)?;
+            }
         }
         let announced =
             self.node.as_ref().map(|it| it.announce(&filed.job.id, &control)).transpose()?;

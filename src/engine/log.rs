@@ -11,6 +11,8 @@ use crate::model::Id;
 use crate::privacy::{Entry, Partition, Release, Sealer, Sketch};
 use crate::store::{Address, PostgresStore, RowNumber, Shard, Store};
 
+const ALWAYS_FOLLOWED_BYTES: usize = 4 << 20;
+
 /// An entry with its place and size in the log.
 pub struct Logged<'a> {
     pub row: RowNumber,
@@ -100,10 +102,15 @@ impl Log {
         mut span: Range<RowNumber>,
         visit: impl FnOnce(&[Logged]),
     ) -> Result<()> {
-        let mut rows = Vec::new();
-        while let more @ [_, ..] = &mut self.take_rows(self.shard(), &mut span)?[..] {
-            rows.extend(more.iter_mut().map(std::mem::take));
-            memory::check_background()?;
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while !span.is_empty() {
+            // Deletes and the server's own records must get through when memory is short.
+            if bytes > ALWAYS_FOLLOWED_BYTES {
+                memory::check_background()?;
+            }
+            let more = self.take_rows(self.shard(), &mut span)?;
+            bytes += more.iter().map(|(_, stored)| stored.len()).sum::<usize>();
+            rows.extend(more);
         }
         self.opened(&mut rows).map(|entries| visit(&entries))
     }

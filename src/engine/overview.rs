@@ -12,6 +12,8 @@ pub struct Count {
     pub items: usize,
     /// A rebuild of an index is due or running.
     pub is_training: bool,
+    /// Something deleted or replaced is not yet purged.
+    pub has_garbage: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,13 +52,15 @@ impl Question for AskCrowding {
 impl Collection {
     /// Of this node's shard alone.
     pub fn own_count(&self) -> Count {
-        Count { items: self.count(), is_training: self.is_training() }
+        let has_garbage = self.peek(|state| state.garbage.since.is_some());
+        Count { items: self.count(), is_training: self.is_training(), has_garbage }
     }
 
     pub fn total_count(&self) -> Result<Count> {
         let add = |a: Count, b: Count| Count {
             items: a.items + b.items,
             is_training: a.is_training || b.is_training,
+            has_garbage: a.has_garbage || b.has_garbage,
         };
         Ok(self.ask_every_shard(&AskCount)?.into_iter().fold(Count::default(), add))
     }

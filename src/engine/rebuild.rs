@@ -60,8 +60,9 @@ impl Collection {
     /// [`Engine::purge`](super::Engine::purge) clears the output of jobs too.
     pub fn purge(&self) -> Result<()> {
         loop {
-            // A shard does not know what the others have deleted.
-            match self.purge_unless_clean(self.shard.is_whole()) {
+            // A shard that is missing may have garbage.
+            let may_be_clean = self.total_count().is_ok_and(|count| !count.has_garbage);
+            match self.purge_unless_clean(may_be_clean) {
                 Err(error) if error.is_busy() && !self.give_way() => std::thread::sleep(BUSY_PAUSE),
                 outcome => return outcome,
             }

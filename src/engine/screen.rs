@@ -75,7 +75,8 @@ impl Question for Resemblances {
 
     fn answer(&self, collection: &Collection) -> Result<Resembled> {
         let query = screening_query(collection.settings(), self.threshold)?;
-        let (releases, writer) = (collection.open_sent(&self.releases)?, collection.writer.lock());
+        let (releases, writer) =
+            (collection.open_sent(&self.releases)?, collection.writer_to_answer()?);
         let mut screen = collection.screen(&writer, &query, self.threshold, releases.len())?;
         let state = collection.state.read();
         let mut slots = Vec::from_iter(releases.iter().filter_map(|it| state.items.find(it.id())));

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use rayon::prelude::*;
@@ -21,6 +22,8 @@ const QUICK_NANOSECONDS: f32 = 400_000.0;
 const QUICK_CONTENT_BYTES: usize = 64 << 10;
 const QUICK_CONDITIONS: usize = 8;
 const QUICK_READS: usize = 4;
+/// For the state's lock, behind which a writer may be waiting for a slow read to end.
+const QUICK_WAIT: Duration = Duration::from_millis(2);
 
 /// How much of its limits a reply has used.
 #[derive(Default)]
@@ -99,7 +102,10 @@ impl Collection {
         let is_quick = self.shard.is_whole()
             && matches!(&query.subject, Subject::Content(it) if it.size_bytes() <= QUICK_CONTENT_BYTES)
             && query.filter.as_ref().is_none_or(|it| it.fields().len() <= QUICK_CONDITIONS)
-            && self.peek(|it| it.index.cost(query, it.items.count())) <= QUICK_NANOSECONDS;
+            && self
+                .state
+                .try_read_for(QUICK_WAIT)
+                .is_some_and(|it| it.index.cost(query, it.items.count()) <= QUICK_NANOSECONDS);
         // A read from the database is a wait.
         let reads = if self.node.is_some() { 0 } else { QUICK_READS };
         is_quick.then(|| self.run(query, &Batch::default(), reads).transpose()).flatten()
@@ -174,20 +180,24 @@ impl Collection {
     ) -> std::result::Result<Answer, Halt> {
         let count_read =
             || reads.get().checked_sub(1).map(|left| reads.set(left)).ok_or(Halt::Deferred);
+        let read_state = || match reads.get() {
+            ..=QUICK_READS => self.state.try_read_for(QUICK_WAIT).ok_or(Halt::Deferred),
+            _ => Ok(self.state.read()),
+        };
         query.check(self.settings())?;
         size.count_hits(0)?;
         // Hashing a long text must not hold up writers.
         let probe = match &query.subject {
             Subject::Content(content) => {
                 if self.settings().is_sketched_by_client() {
-                    self.check_provenance(content, self.peek(|state| state.fingerprint))?;
+                    self.check_provenance(content, read_state()?.fingerprint)?;
                 }
                 let _room = memory::reserve(self.guard.working_bytes(content))?;
                 Some(self.guard.probe(content)?)
             }
             Subject::Item(_) => None,
         };
-        let state = self.state.read();
+        let state = read_state()?;
         let scope = state.scope(query.filter.as_ref());
         let mut scope =
             scope.filter(|_| self.missing_lookup(&state, query).is_none()).ok_or(Halt::Deferred)?;

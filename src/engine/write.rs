@@ -45,7 +45,7 @@ impl Question for Matching {
     type Answer = Vec<SentId>;
 
     fn answer(&self, collection: &Collection) -> Result<Vec<SentId>> {
-        let ids = collection.own_matching(&collection.writer.lock(), &self.0)?;
+        let ids = collection.own_matching(&*collection.writer_to_answer()?, &self.0)?;
         Ok(ids.into_iter().map(SentId).collect())
     }
 }
@@ -190,6 +190,8 @@ impl Collection {
             State::apply_until(&self.state, &self.guard, &entries, end);
             self.note_tip(&turn.writer);
             self.note_memory();
+        } else if let Some(shared) = log.store.shared() {
+            shared.confirm()?;
         }
         Ok(outcomes)
     }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use axum::http::Method;
+use compact_str::CompactString;
 
 use super::problem::Problem;
-use super::work::{at_once, blocking};
+use super::work::{blocking, cataloguing};
 use super::{App, policy};
 use crate::engine::Error;
 
@@ -38,7 +39,7 @@ impl<'a> Reach<'a> {
     pub async fn catch_up(self, app: &App) -> Result<(), Problem> {
         if let Self::Keys = self {
             if let Some(engine) = app.engine.get().filter(|it| it.is_connected()).cloned() {
-                let catching_up = at_once(move || Ok(engine.catch_up_with_keys()));
+                let catching_up = cataloguing(move || Ok(engine.catch_up_with_keys()));
                 let _ = tokio::time::timeout(BRIEF, catching_up).await;
             }
             return Ok(());
@@ -46,14 +47,16 @@ impl<'a> Reach<'a> {
         let engine = app.engine.wait().await;
         let Self::Collection(name) = self else {
             let engine = engine.clone();
-            return blocking(move || Ok(engine.catch_up_with_all()?)).await;
+            return cataloguing(move || Ok(engine.catch_up_with_all()?)).await;
         };
-        if let (Some(tips), Some(watch)) = (engine.tips(name), app.watch.get())
-            && watch.are_last(tips).await.map_err(Error::Store)?
-        {
-            return Ok(());
+        let (tips, engine, name) = (engine.tips(name), engine.clone(), CompactString::from(name));
+        let catch_up = move || Ok(engine.catch_up(&name)?);
+        match (tips, app.watch.get()) {
+            (Some(tips), Some(watch)) if watch.are_last(tips).await.map_err(Error::Store)? => {
+                Ok(())
+            }
+            (Some(_), _) => blocking(catch_up).await,
+            (None, _) => cataloguing(catch_up).await,
         }
-        let (engine, name) = (engine.clone(), name.to_owned());
-        blocking(move || Ok(engine.catch_up(&name)?)).await
     }
 }

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use tokio::sync::Semaphore;
 
 use super::problem::Problem;
+use crate::engine::Engine;
 use crate::model::{Pace, limits};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -19,6 +20,8 @@ static SEARCHES: LazyLock<Lane> =
 static OTHERS: LazyLock<Lane> = LazyLock::new(|| Lane::new(64));
 /// An upload keeps its turn for as long as its client likes, and must not keep others' too.
 static UPLOADS: LazyLock<Lane> = LazyLock::new(|| Lane::new(8));
+/// A node that loads another's new collection keeps these waiting, and must not keep the rest.
+static CATALOG: LazyLock<Lane> = LazyLock::new(|| Lane::new(16));
 
 struct Lane {
     running: Semaphore,
@@ -59,6 +62,21 @@ pub async fn uploading<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     UPLOADS.run(work).await
+}
+
+/// Work that brings a node's list of collections up to date.
+pub async fn cataloguing<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    CATALOG.run(work).await
+}
+
+/// Work that takes a moment, unless it has to ask other shards.
+pub async fn counting<T: Send + 'static>(
+    engine: &Engine,
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    if engine.database().is_some() { blocking(work).await } else { work() }
 }
 
 /// Work that is never shed: for what an operator needs most under load.

@@ -195,7 +195,8 @@ pub trait Store: Send + Sync {
 
     fn close(&self) -> Result<()>;
 
-    /// Closes this generation and overwrites the whole collection, its keys first.
+    /// Closes this generation and erases the whole collection, its keys first. A database's rows are
+    /// left over.
     fn erase_collection(&self) -> Result<()>;
 }
 

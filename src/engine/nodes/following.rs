@@ -2,15 +2,19 @@
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::engine::collection::Writer;
 use crate::engine::log::Log;
 use crate::engine::state::{Garbage, State};
 use crate::engine::{Collection, Result, recovery};
-use crate::store::{News, PostgresStore, Tip};
+use crate::store::{News, PostgresStore, StoreError, Tip};
+
+/// For the writer's lock. When the database restarts, two nodes can each take themselves to have the
+/// turn, and wait for the other's answer.
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Following {
@@ -34,13 +38,21 @@ impl Collection {
 
     /// Returns once it has applied the commit with that token, or a later one.
     pub(super) fn reach(&self, token: i64) -> Result<()> {
+        let waiting = Instant::now();
         // The writer may be applying that very commit, and then go on to another.
         while self.tip().token != token {
-            if let Some(writer) = self.writer.try_lock_for(Duration::from_millis(1)) {
-                return self.follow(&writer);
+            match self.writer.try_lock_for(Duration::from_millis(1)) {
+                Some(writer) => return self.follow(&writer),
+                None if waiting.elapsed() > LONGEST_WAIT => return Err(StoreError::Busy.into()),
+                None => {}
             }
         }
         Ok(())
+    }
+
+    /// The writer's lock, for the answer to another node's question.
+    pub(in crate::engine) fn writer_to_answer(&self) -> Result<MutexGuard<'_, Writer>> {
+        Ok(self.writer.try_lock_for(LONGEST_WAIT).ok_or(StoreError::Busy)?)
     }
 
     /// Applies every commit made before the call.

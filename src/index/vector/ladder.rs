@@ -40,7 +40,9 @@ impl ErrorModel {
         let dim = 64.0 * width as f32;
         // Rounding moves each coordinate by at most half a step, and typically by 0.29 of one.
         // A score equal to a threshold counts, so there the typical error is not margin enough.
-        let (linear, square) = match (goal.is_certain, is_fine || goal.bound.is_finite()) {
+        // Nor is any but the worst in few dimensions, whose rotated coordinates round alike.
+        let is_certain = goal.is_certain || (goal.bound.is_finite() && width == 1);
+        let (linear, square) = match (is_certain, is_fine || goal.bound.is_finite()) {
             (true, _) => (dim.sqrt() / 2.0, dim / 4.0),
             (false, true) => (2.0, dim / 8.0),
             (false, false) => (0.3, dim / 24.0),

@@ -10,13 +10,16 @@ use crate::server::body::Body;
 use crate::server::caller::Caller;
 use crate::server::extract::{Loaded, Named, OwnerKey, Segment};
 use crate::server::reply::{Reply, json};
-use crate::server::work::{at_once, blocking};
+use crate::server::work::{blocking, counting};
 
 /// List the collections
 #[utoipa::path(get, path = "/v1/collections", tag = "collections", operation_id = "list_collections",
     responses((status = 200, description = "In order of name.", body = CollectionList)))]
 pub async fn list(Loaded(engine): Loaded, caller: Caller) -> Reply {
-    at_once(move || json(&CollectionList::new(&engine, |name| caller.covers(name)))).await
+    counting(&engine.clone(), move || {
+        json(&CollectionList::new(&engine, |name| caller.covers(name)))
+    })
+    .await
 }
 
 /// Create a collection
@@ -56,8 +59,11 @@ pub async fn create(
 #[utoipa::path(get, path = "/v1/collections/{collection}", tag = "collections",
     operation_id = "get_collection", params(CollectionPath),
     responses((status = 200, description = "Its settings and state.", body = CollectionInfo)))]
-pub async fn describe(Named(collection): Named) -> Reply {
-    at_once(move || json(&CollectionInfo::new(&collection, Some(collection.total_count()?)))).await
+pub async fn describe(Loaded(engine): Loaded, Named(collection): Named) -> Reply {
+    counting(&engine, move || {
+        json(&CollectionInfo::new(&collection, Some(collection.total_count()?)))
+    })
+    .await
 }
 
 /// Drop a collection

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::pin::pin;
 
-use deadpool_postgres::Transaction;
+use deadpool_postgres::{GenericClient, Transaction};
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 
@@ -24,7 +24,27 @@ struct Commit<'a> {
     marks: (Vec<i64>, Vec<i64>),
 }
 
+/// Whether a log has that commit. It rewrites the commit's mark, so that committing in turn waits for
+/// the standby to have both.
+async fn touch_mark(client: &impl GenericClient, key: LogKey, commit: &Position) -> Result<bool> {
+    let sql = "UPDATE nearveil_marks SET token = token
+               WHERE collection = $1 AND partition = -1 AND generation = $2 AND head = $3
+               AND token = $4 RETURNING 1";
+    Ok(!query(client, sql, &[&key.id(), &key.generation, &commit.head, &commit.token])
+        .await?
+        .is_empty())
+}
+
 impl PostgresStore {
+    /// Returns once the extent would survive a failover. A restart can show a commit that the
+    /// standby lacks, and a write that finds nothing to do vouches for it.
+    pub fn confirm(&self) -> Result<()> {
+        let seen = self.seen.lock().clone();
+        let is_there =
+            self.connections()?.run(async |client| touch_mark(client, self.key, &seen).await)?;
+        if is_there { Ok(()) } else { Err(StoreError::Behind) }
+    }
+
     pub(super) fn commit_rows(
         &self,
         span: Range<RowNumber>,
@@ -117,19 +137,12 @@ impl<'a> Commit<'a> {
         Ok(())
     }
 
-    /// Whether an earlier attempt committed. It rewrites that attempt's mark, so that committing
-    /// this transaction waits for the standby to have both.
+    /// Whether an earlier attempt committed.
     async fn has_landed(&self, transaction: &Transaction<'_>) -> Result<bool> {
-        let (id, generation) = (&self.key.id(), &self.key.generation);
-        let sql = "UPDATE nearveil_marks SET token = token
-                   WHERE collection = $1 AND partition = -1 AND generation = $2 AND head = $3
-                   AND token = $4 RETURNING 1";
-        if !query(transaction, sql, &[id, generation, &self.after.head, &self.after.token])
-            .await?
-            .is_empty()
-        {
+        if touch_mark(transaction, self.key, &self.after).await? {
             return Ok(true);
         }
+        let (id, generation) = (&self.key.id(), &self.key.generation);
         // The mark may have gone with its generation.
         let sql = "SELECT 1 FROM nearveil_logs
                    WHERE collection = $1 AND partition = -1 AND generation = $2 AND manifest IS NOT NULL";

@@ -60,7 +60,9 @@ impl From<tokio_postgres::Error> for StoreError {
         match error.code() {
             Some(&SqlState::DISK_FULL) => Self::Full,
             Some(&SqlState::LOCK_NOT_AVAILABLE) => Self::Busy,
-            Some(code) if !will_pass(code) => Self::Refused(cause(&error)),
+            Some(code) if !will_pass(code) || *code == SqlState::QUERY_CANCELED => {
+                Self::Refused(cause(&error))
+            }
             _ => Self::Unreachable(cause(&error)),
         }
     }
@@ -151,15 +153,21 @@ impl Connections {
     }
 
     /// Makes one attempt. `None` if the database was out of reach, and another is worth making.
-    async fn attempt<T>(&self, step: impl Future<Output = Result<T>>) -> Option<Result<T>> {
-        let outcome = tokio::time::timeout(LONGEST_STEP, step).await;
-        let outcome =
-            outcome.unwrap_or_else(|_| Err(StoreError::Unreachable("it does not answer".into())));
+    /// `failing_since` is the caller's own first failure, since others may succeed all the while.
+    async fn attempt<T>(
+        &self,
+        step: impl Future<Output = Result<T>>,
+        failing_since: &mut Option<Instant>,
+    ) -> Option<Result<T>> {
+        let Ok(outcome) = tokio::time::timeout(LONGEST_STEP, step).await else {
+            return Some(Err(StoreError::Unreachable("it does not answer".into())));
+        };
         if !matches!(outcome, Err(StoreError::Unreachable(_))) {
             *self.down_since.lock() = None;
             return Some(outcome);
         }
-        if self.down_since.lock().get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
+        let down_since = *self.down_since.lock().get_or_insert_with(Instant::now);
+        if failing_since.get_or_insert(down_since).elapsed() >= PATIENCE {
             return Some(outcome);
         }
         tokio::time::sleep(RETRY_AFTER).await;
@@ -169,12 +177,13 @@ impl Connections {
     /// Runs `work`, which must be safe to repeat. Not for a thread that runs async tasks.
     pub fn run<T>(&self, mut work: impl AsyncFnMut(&mut Client) -> Result<T>) -> Result<T> {
         RUNTIME.block_on(async {
+            let mut failing_since = None;
             loop {
                 let step = async {
                     let mut lent = self.lend().await?;
                     work(lent.client()).await.inspect(|_| lent.give_back())
                 };
-                if let Some(outcome) = self.attempt(step).await {
+                if let Some(outcome) = self.attempt(step, &mut failing_since).await {
                     return outcome;
                 }
             }
@@ -187,12 +196,13 @@ impl Connections {
 
     /// New connections then belong to the caller's runtime.
     pub async fn query_async(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
+        let mut failing_since = None;
         loop {
             let step = async {
                 let mut lent = self.lend().await?;
                 query(lent.client(), sql, parameters).await.inspect(|_| lent.give_back())
             };
-            if let Some(outcome) = self.attempt(step).await {
+            if let Some(outcome) = self.attempt(step, &mut failing_since).await {
                 return outcome;
             }
         }
@@ -201,6 +211,7 @@ impl Connections {
     /// Holds the rows that `sql` selects for update. If there are none, their collection is gone.
     pub fn lock(&self, sql: &str, parameters: Parameters) -> Result<Lock> {
         RUNTIME.block_on(async {
+            let mut failing_since = None;
             loop {
                 let step = async {
                     let mut lent = self.lend().await?;
@@ -208,7 +219,7 @@ impl Connections {
                     let rows = query(lent.client(), sql, parameters).await?;
                     if rows.is_empty() { Err(StoreError::Closed) } else { Ok(Lock(Some(lent))) }
                 };
-                if let Some(outcome) = self.attempt(step).await {
+                if let Some(outcome) = self.attempt(step, &mut failing_since).await {
                     return outcome;
                 }
             }

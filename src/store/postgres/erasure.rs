@@ -10,7 +10,7 @@ use crate::store::{Result, Shard, StoreError};
 const STEP_BYTES: usize = 16 << 20;
 
 impl Database {
-    /// Unlists a collection, and deletes every generation of it.
+    /// Unlists a collection and deletes its keys. That leaves all its generations old.
     pub(super) fn erase_collection(&self, collection: CollectionId) -> Result<()> {
         let id = &&collection.0[..];
         self.0.work.run(async |client| {
@@ -21,12 +21,11 @@ impl Database {
                        WHERE collection = $1 AND partition = -1";
             query(&transaction, sql, &[id, &self.0.node]).await?;
             Ok(transaction.commit().await?)
-        })?;
-        self.erase_old_generations(collection)
+        })
     }
 
     /// Deletes all but the current one. It is [busy](StoreError::Busy) if another node keeps one.
-    pub(super) fn erase_old_generations(&self, collection: CollectionId) -> Result<()> {
+    pub fn erase_old_generations(&self, collection: CollectionId) -> Result<()> {
         let sql = "SELECT generation FROM nearveil_logs
                    WHERE collection = $1 AND partition = -1 AND NOT is_current";
         let rows = self.0.work.query(sql, &[&&collection.0[..]])?;
@@ -54,7 +53,9 @@ impl Database {
         let (work, id, generation) = (&self.0.work, &key.id(), &key.generation);
         let sql = "UPDATE nearveil_logs SET manifest = NULL, keeper = $3
                    WHERE collection = $1 AND partition = -1 AND generation = $2 AND NOT is_current
-                   AND (keeper = $3 OR keeper NOT IN (SELECT node FROM nearveil_nodes)) RETURNING head";
+                   AND (keeper = $3 OR keeper NOT IN (SELECT node FROM nearveil_nodes))
+                   RETURNING head, (SELECT min(head) FROM nearveil_marks
+                                    WHERE collection = $1 AND partition = -1 AND generation = $2)";
         let Some(claimed) = work.query(sql, &[id, generation, &self.0.node])?.pop() else {
             let sql = "SELECT 1 FROM nearveil_logs
                        WHERE collection = $1 AND partition = -1 AND generation = $2 AND NOT is_current";
@@ -63,13 +64,19 @@ impl Database {
                 .pop()
                 .map_or(Ok(()), |_| Err(StoreError::Busy));
         };
-        let (mut left, partitions) = (0..claimed.get(0), stored_partitions(Shard::WHOLE));
+        // The marks go with their rows, so an erasure that was cut short goes on where it was.
+        let mut left = claimed.get::<_, Option<i64>>(1).unwrap_or(0)..claimed.get(0);
+        let partitions = stored_partitions(Shard::WHOLE);
         while !left.is_empty() {
             let end = end_of_stretch(work, key, left.clone(), STEP_BYTES, false)?;
             let sql = "DELETE FROM nearveil_rows
                        WHERE collection = $1 AND partition = ANY($3) AND generation = $2
                        AND number >= $4 AND number < $5";
             work.query(sql, &[id, generation, &partitions, &left.start, &end])?;
+            let sql = "DELETE FROM nearveil_marks
+                       WHERE collection = $1 AND partition = -1 AND generation = $2
+                       AND head >= $3 AND head < $4";
+            work.query(sql, &[id, generation, &left.start, &end])?;
             left.start = end;
         }
         work.run(async |client| {

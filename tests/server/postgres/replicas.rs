@@ -65,6 +65,7 @@ fn of_racing_writers_on_different_nodes_exactly_one_wins() {
 fn a_batch_shows_on_another_replica_whole_or_not_at_all() {
     let [first, second] = two_replicas();
     let (writing, reading) = (first.create("c", settings("text", "none")), second.collection("c"));
+    assert_eq!(reading.count(), 0);
     std::thread::scope(|scope| {
         // Each is several times what a node reads at once.
         scope.spawn(|| {
