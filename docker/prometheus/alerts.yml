@@ -14,6 +14,23 @@ groups:
         annotations:
           summary: "{{ $labels.collection }} is damaged. Drop it, and restore a snapshot."
 
+      - alert: NearveilShardMissing
+        expr: nearveil_shard_replicas == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} finds no node of shard {{ $labels.shard }}."
+
+      # Inserts are refused once a second copy of their collection would not fit.
+      - alert: NearveilDiskLow
+        expr: |
+          nearveil_disk_free_bytes
+          < 1.5 * max by (job, instance) (nearveil_collection_disk_bytes) + 256 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} will soon have no room on its disk for a purge."
+
       # A series starts at its first refusal, which increase() cannot see.
       - alert: NearveilFull
         expr: |

@@ -213,6 +213,11 @@ impl Engine {
         Ok((collection.manifest.id, count))
     }
 
+    /// On the data folder's disk.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.repository.as_ref()?.free_bytes()
+    }
+
     /// Makes long work give up, so that a shutdown need not wait for it.
     pub fn begin_shutdown(&self) {
         self.jobs.stop_all();

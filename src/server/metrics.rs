@@ -143,6 +143,10 @@ impl Metrics {
         {
             damaged.with_label_values(&[it.name.as_str()]).set(1.0);
         }
+        if let Some(bytes) = engine.and_then(Engine::free_bytes) {
+            let help = "Free space on the data folder's disk.";
+            registered(&scrape, Gauge::new("nearveil_disk_free_bytes", help)).set(bytes as f64);
+        }
         let replicas = Opts::new(
             "nearveil_shard_replicas",
             "Nodes that serve a shard, as this one sees them.",

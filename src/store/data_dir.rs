@@ -71,6 +71,10 @@ impl Repository for DataDir {
         format!("the data folder {}", path.display())
     }
 
+    fn free_bytes(&self) -> Option<u64> {
+        files::free_bytes(&self.collections).ok()
+    }
+
     fn collections(&self) -> Result<Vec<Arc<dyn StoredCollection>>> {
         Ok(self.finished()?.into_iter().map(|folder| Arc::new(folder) as _).collect())
     }

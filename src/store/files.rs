@@ -57,11 +57,14 @@ pub fn bytes_under(folder: &Path) -> io::Result<u64> {
     Ok(files_under(folder)?.iter().map(|(metadata, _)| metadata.blocks() * 512).sum())
 }
 
+pub fn free_bytes(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    Ok(disk.f_bavail * disk.f_frsize)
+}
+
 /// Fails as a full disk does, unless the disk of `path` has room for `bytes`.
 pub fn check_free(path: &Path, bytes: u64) -> io::Result<()> {
-    let disk = rustix::fs::statvfs(path)?;
-    let has_room = disk.f_bavail * disk.f_frsize >= bytes;
-    if has_room { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
+    if free_bytes(path)? >= bytes { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
 }
 
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {

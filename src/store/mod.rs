@@ -97,6 +97,11 @@ pub trait Repository: Send + Sync {
     /// For messages.
     fn place(&self) -> String;
 
+    /// `None` where it cannot tell.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// The collections that exist. Reading them changes nothing.
     fn collections(&self) -> Result<Vec<Arc<dyn StoredCollection>>>;
 

@@ -153,3 +153,28 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, collection: bad, metric: largest_bucket_share}
             exp_annotations: {summary: One bucket of bad has swollen. Someone may be flooding it.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'nearveil_shard_replicas{instance="a", shard="1/2"}', values: 2 0 1 1}
+      - {series: 'nearveil_shard_replicas{instance="a", shard="2/2"}', values: 1 0 0 0}
+    alert_rule_test:
+      - alertname: NearveilShardMissing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, shard: 2/2}
+            exp_annotations: {summary: "a finds no node of shard 2/2."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'nearveil_disk_free_bytes{instance="bad"}', values: 1500000000x7}
+      - {series: 'nearveil_disk_free_bytes{instance="good"}', values: 2000000000x7}
+      - {series: 'nearveil_collection_disk_bytes{instance="bad", collection="c"}', values: 1000000000x7}
+      - {series: 'nearveil_collection_disk_bytes{instance="good", collection="c"}', values: 1000000000x7}
+      - {series: 'nearveil_collection_disk_bytes{instance="good", collection="d"}', values: 1000000000x7}
+    alert_rule_test:
+      - alertname: NearveilDiskLow
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "bad will soon have no room on its disk for a purge."}

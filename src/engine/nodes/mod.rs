@@ -82,6 +82,6 @@ impl Engine {
 
     /// How many nodes serve each shard, this one included, as it last saw them.
     pub fn replicas(&self) -> Vec<(Shard, usize)> {
-        self.node.as_ref().map_or(Vec::new(), |node| node.replicas())
+        self.node.as_ref().map_or(vec![(Shard::WHOLE, 1)], |node| node.replicas())
     }
 }

@@ -199,5 +199,6 @@ fn flags_that_cannot_work_stop_the_start() {
     let setup =
         Setup::new().with_admin_key().env("NEARVEIL_DATABASE_URL", "postgres://127.0.0.1/none");
     assert!(setup.clone().flag("--listen", "0.0.0.0:0").refusal().contains("--advertise"));
-    setup.run("serve --shard 3/2", &[]).fails_with("I from 1 to N");
+    let misused = setup.command().args(["serve", "--shard", "3/2"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&misused.stderr).contains("I from 1 to N"));
 }
