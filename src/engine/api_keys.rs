@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Error, Result, upkeep};
+use super::{Engine, Error, Result, system};
 use crate::crypto::Key;
 use crate::model::{Grant, Invalid, limits};
 
@@ -104,7 +104,7 @@ impl Engine {
 
     /// Returns the key and its secret, which is kept nowhere.
     pub fn create_api_key(&self, grant: Grant) -> Result<(Arc<ApiKey>, String)> {
-        let created_at = upkeep::now();
+        let created_at = system::now();
         grant.check(created_at)?;
         if self.api_keys.by_id.read().len() >= limits::API_KEYS {
             let detail = format!("there are already {} keys; revoke one first", limits::API_KEYS);
@@ -128,7 +128,7 @@ impl Engine {
         // A `Hash` compares in constant time.
         let is_valid = blake3::hash(secret) == key.hash
             && !key.is_revoked.load(Ordering::Relaxed)
-            && !key.grant.has_expired(upkeep::now());
+            && !key.grant.has_expired(system::now());
         is_valid.then_some(key)
     }
 

@@ -1,7 +1,8 @@
-//! The server's own records: jobs with their output, and published audits.
+//! The server's own records: API keys, jobs with their output, and published audits.
 //!
 //! They are the payloads of a hidden encrypted collection, and so are durable, sealed, purged and
-//! re-wrapped like any other. It is made on first need.
+//! re-wrapped like any other. It is made on first need, and a database gives every
+//! node the whole of it, whatever its shard.
 
 use std::sync::Arc;
 

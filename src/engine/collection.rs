@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
+use super::catalog::manifest::Manifest;
 use super::comparison::Session;
-use super::log::Log;
-use super::manifest::Manifest;
 use super::nodes::{Following, Node};
 use super::state::State;
+use super::state::log::Log;
 use super::upkeep::Activity;
 use super::write::Queue;
 use super::{Error, Result};

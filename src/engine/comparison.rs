@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::nodes::{self, Topic};
-use super::plan::{Change, check_comparable};
+use super::write::plan::{Change, check_comparable};
 use super::{Collection, Error, Result};
 use crate::model::{CompareSpec, Content, Id, Invalid};
 use crate::protocol::{Answers, Offer, Question, Supporter, Terms};

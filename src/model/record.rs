@@ -39,6 +39,10 @@ impl CollectionName {
         Err(Invalid::new("name", "a collection's name is 1 to 64 of A-Z, a-z, 0-9, _ and -"))
     }
 
+    pub fn is_archive(&self) -> bool {
+        self.0 == Self::ARCHIVE
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,7 +1,7 @@
 //! The one way from a raw record to the store and the index.
 //!
-//! A collection's [`Guard`] turns a record into a [`Release`], which is all that an index sees,
-//! and seals [`Entry`] values into the only rows that a store accepts.
+//! A collection's [`Guard`] turns a record into a [`Release`], which is all that an index sees.
+//! Its [`Sealer`] turns [`Entry`] values into the only rows that a store accepts.
 
 mod additive;
 mod bins;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use crate::engine::loading::Survey;
+use crate::engine::catalog::loading::Survey;
 use crate::engine::{Engine, Error, OpenError, Result};
 use crate::model::CollectionName;
 use crate::privacy::CollectionId;

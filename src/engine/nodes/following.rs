@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::engine::collection::Writer;
-use crate::engine::log::Log;
+use crate::engine::state::log::Log;
 use crate::engine::state::{Garbage, State};
-use crate::engine::{Collection, Result, recovery};
+use crate::engine::upkeep::recovery;
+use crate::engine::{Collection, Result};
 use crate::store::{News, PostgresStore, StoreError, Tip};
 
 /// For the writer's lock. When the database restarts, two nodes can each take themselves to have the

@@ -11,7 +11,7 @@ use rand::seq::IteratorRandom;
 
 use super::Courier;
 use crate::crypto::Key;
-use crate::engine::jobs::Control;
+use crate::engine::jobs::queue::Control;
 use crate::store::{Database, LAPSE, NodeId, NodeRow, Result, Shard};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -1,22 +1,12 @@
-//! The questions that nodes ask each other about a collection, and how they are put and answered.
+//! The questions that nodes ask each other about a collection, and how they are put.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::errand::{self, Errand, Reply, Target};
-use crate::crypto::Key;
-use crate::engine::comparison::HandOver;
-use crate::engine::facts::{About, Place, Standing};
-use crate::engine::overview::{AskCount, AskCrowding};
-use crate::engine::read::Scrolled;
-use crate::engine::rebuild::LetGo;
-use crate::engine::screen::Resemblances;
-use crate::engine::sharded_search::Search;
-use crate::engine::write::Matching;
-use crate::engine::{Collection, Engine, Error, Result};
+use super::errand::{Errand, Target};
+use crate::engine::{Collection, Error, Result};
 use crate::store::Shard;
 
 /// Something that a node answers from its own shard. Asking it twice must do no harm.
@@ -44,18 +34,18 @@ pub enum Topic {
 
 /// The question's bytes follow it.
 #[derive(Serialize, Deserialize)]
-struct Heading<'a> {
-    topic: Topic,
-    name: &'a str,
-    collection: [u8; 16],
+pub(super) struct Heading<'a> {
+    pub topic: Topic,
+    pub name: &'a str,
+    pub collection: [u8; 16],
     /// The last commit that the asker has applied. The answer is of that moment or a later one.
-    token: i64,
+    pub token: i64,
     /// The shard that must answer, as its number and their count.
-    shard: Option<(u8, u8)>,
-    owner_key: Option<[u8; 32]>,
+    pub shard: Option<(u8, u8)>,
+    pub owner_key: Option<[u8; 32]>,
 }
 
-fn garbled<T>(_: T) -> Error {
+pub(super) fn garbled<T>(_: T) -> Error {
     Error::Node("a message between nodes is unreadable; they may run different versions".into())
 }
 
@@ -126,74 +116,5 @@ impl Collection {
                 .extend(node.others().into_iter().map(|id| self.send(Target::Node(id), question)));
         }
         Ok(errands.into_iter().filter_map(|it| postcard::from_bytes(&it.finish().ok()??).ok()))
-    }
-}
-
-impl Engine {
-    /// Whether a caller's message is worth reading.
-    pub fn is_node_pass(&self, pass: &[u8]) -> bool {
-        // Hashes compare in constant time.
-        self.node
-            .as_ref()
-            .is_some_and(|node| blake3::hash(node.pass.as_bytes()) == blake3::hash(pass))
-    }
-
-    /// The sealed reply. `None` unless the message is from a holder of the master key.
-    pub fn reply_to_node(&self, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
-        let (node, stamp) = (self.node.as_ref()?, errand::stamp(&sealed).to_vec());
-        let reply = match self.answer_message(node.open_message(&mut sealed)?) {
-            Ok(answer) => Reply::Answer(answer),
-            Err(Error::ReplyTooLarge(limit)) => Reply::TooLarge(limit),
-            Err(
-                error @ (Error::Invalid(_)
-                | Error::OtherFingerprint(_)
-                | Error::NoSuchCollection
-                | Error::Locked),
-            ) => Reply::Refused(error.to_string()),
-            Err(error) => Reply::Failed(error.to_string()),
-        };
-        Some(node.seal_reply(&reply, &stamp))
-    }
-
-    fn answer_message(&self, message: &[u8]) -> Result<Vec<u8>> {
-        fn answer<Q: Question>(question: &[u8], collection: &Collection) -> Result<Vec<u8>> {
-            let answer =
-                postcard::from_bytes::<Q>(question).map_err(garbled)?.answer(collection)?;
-            Ok(postcard::to_stdvec(&answer).expect("a vector takes any answer"))
-        }
-        let (heading, question) = postcard::take_from_bytes::<Heading>(message).map_err(garbled)?;
-        let collection = &*self.collection_asked_about(&heading)?;
-        match heading.topic {
-            Topic::Search => answer::<Search>(question, collection),
-            Topic::Standings => answer::<About<Standing>>(question, collection),
-            Topic::Places => answer::<About<Option<Place>>>(question, collection),
-            Topic::Scroll => answer::<Scrolled>(question, collection),
-            Topic::Matching => answer::<Matching>(question, collection),
-            Topic::Resemblances => answer::<Resemblances>(question, collection),
-            Topic::Count => answer::<AskCount>(question, collection),
-            Topic::Crowding => answer::<AskCrowding>(question, collection),
-            Topic::HandOver => answer::<HandOver>(question, collection),
-            Topic::LetGo => answer::<LetGo>(question, collection),
-        }
-    }
-
-    fn collection_asked_about(&self, heading: &Heading) -> Result<Arc<Collection>> {
-        let loaded = || {
-            let collection = self.collections.read().get(heading.name).cloned();
-            collection.filter(|it| it.manifest.id.0 == heading.collection)
-        };
-        if loaded().is_none() {
-            self.catch_up(heading.name)?;
-            self.unlock(
-                heading.name,
-                heading.owner_key.and_then(|it| Key::from_bytes(&it)).as_ref(),
-            )?;
-        }
-        let collection = loaded().ok_or(Error::NoSuchCollection)?;
-        let own = collection.shard;
-        if heading.shard.is_some_and(|asked| asked != (own.number(), own.count())) {
-            return Err(Error::Node(format!("the node at that address has shard {own}")));
-        }
-        collection.reach(heading.token).and(Ok(collection))
     }
 }

@@ -4,6 +4,7 @@
 //! ask what another's memory holds.
 
 mod adoption;
+mod answering;
 mod errand;
 mod following;
 mod membership;
@@ -18,8 +19,8 @@ pub(super) use self::following::Following;
 pub(super) use self::membership::{Announced, Node};
 pub(super) use self::messages::{Question, Topic};
 pub(super) use self::wire::{SentId, SentPayload, SentQuery};
-use super::loading::Survey;
-use super::master_key::MasterKey;
+use super::catalog::loading::Survey;
+use super::catalog::master_key::MasterKey;
 use super::{Engine, Error, MasterKeyFile, OpenError};
 use crate::store::{Database, DatabaseUrl, Repository, Shard};
 

@@ -15,9 +15,9 @@ use serde_bytes::Bytes;
 pub use self::restore::SnapshotReader;
 
 use self::frames::FrameWriter;
-use super::census::Census;
-use super::log::{Log, Logged};
-use super::survivors::Survivors;
+use super::state::log::{Log, Logged};
+use super::upkeep::census::Census;
+use super::upkeep::survivors::Survivors;
 use super::{Collection, Result};
 use crate::memory::{self, Reservation};
 use crate::model::Unhurried;

@@ -7,8 +7,8 @@ use serde_bytes::Bytes;
 
 use super::frames::{ALTERED, FrameReader};
 use crate::crypto::Key;
-use crate::engine::log::{Log, Logged};
-use crate::engine::manifest::{BadManifest, LockedManifest, Manifest};
+use crate::engine::catalog::manifest::{BadManifest, LockedManifest, Manifest};
+use crate::engine::state::log::{Log, Logged};
 use crate::engine::{Collection, Engine, Error, Result};
 use crate::model::CollectionName;
 use crate::privacy::{Entry, Guard, Sealer};
@@ -27,7 +27,7 @@ impl<R: Read> SnapshotReader<R> {
     pub fn new(source: R) -> Result<Self> {
         let mut frames = FrameReader::new(source)?;
         let manifest = match LockedManifest::parse(&frames.frame()?.ok_or(ALTERED)?.0) {
-            Ok(manifest) if manifest.name.as_str() != CollectionName::ARCHIVE => manifest,
+            Ok(manifest) if !manifest.name.is_archive() => manifest,
             Err(BadManifest::Newer(_)) => {
                 return Err(Error::BadSnapshot("it has a newer format; upgrade nearveil"));
             }
