@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import cores, report, results, study
 from .common import CACHE, REPOSITORY, BenchError
-from .results import Plot, Report, Row
+from .results import Plot, Report, Row, Table
 from .sections import GROUPS, SECTIONS, SPEED
 
 DEFAULT = ["quality", "speed", "report"]
@@ -53,6 +53,8 @@ def run(section: str) -> list[str]:
     for finding in SECTIONS[section]():
         if isinstance(finding, Plot):
             found.plots.append(finding)
+        elif isinstance(finding, Table):
+            found.tables.append(finding)
         else:
             found.rows.append(finding)
             print(line(finding), flush=True)

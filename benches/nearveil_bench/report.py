@@ -1,4 +1,4 @@
-"""Rewrites the tables and plots of docs/performance.md from the saved results."""
+"""Rewrites the tables and plots in docs/ from the saved results."""
 
 import re
 from pathlib import Path
@@ -11,31 +11,40 @@ from .common import REPOSITORY, BenchError
 from .results import Plot, Report
 
 PAGE = REPOSITORY / "docs/performance.md"
+OWN_PAGES = {"routes": REPOSITORY / "docs/routes.md"}
 
 
-def write(page: Path = PAGE) -> None:
-    """A section with no saved result keeps what the page says."""
-    reports, text = results.load(), page.read_text()
-    if not reports:
+def write() -> None:
+    """A section with no saved result keeps what its page says."""
+    if not (reports := results.load()):
         raise BenchError("there are no results yet: run a section first")
     for section, report in reports.items():
+        page = OWN_PAGES.get(section, PAGE)
+        text = page.read_text()
         marked = re.search(f"<!-- begin {section} -->\n(.*?)<!-- end {section} -->", text, re.S)
         if not marked:
             raise BenchError(f"{page} has no markers for the section {section}")
-        text = text[: marked.start(1)] + _markdown(section, report) + text[marked.end(1) :]
+        page.write_text(
+            text[: marked.start(1)] + _markdown(section, report) + text[marked.end(1) :]
+        )
         for plot in report.plots:
             _draw(plot, page.parent / "plots" / f"{plot.name}.svg")
-    page.write_text(text)
-    print(f"wrote {', '.join(reports)} to {page}")
+        print(f"wrote {section} to {page}")
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    columns = [name for name in rows[0] if any(row[name] for row in rows)]
+    lines = [columns, ["---"] * len(columns), *([row[name] for name in columns] for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _markdown(section: str, report: Report) -> str:
-    rows = [row.cells() for row in report.rows]
-    columns = [name for name in rows[0] if any(row[name] for row in rows)]
-    lines = [columns, ["---"] * len(columns), *([row[name] for name in columns] for row in rows)]
-    table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    tables = [
+        _table([row.cells() for row in report.rows]),
+        *(_table(t.rows) for t in report.tables),
+    ]
     images = [f"![Recall against speed on {p.name}](plots/{p.name}.svg)" for p in report.plots]
-    return "\n\n".join([table, *images, f"`benches/run {section}`: {report.circumstances}.\n"])
+    return "\n\n".join([*tables, *images, f"`benches/run {section}`: {report.circumstances}.\n"])
 
 
 def _draw(plot: Plot, file: Path) -> None:

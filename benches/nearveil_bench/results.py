@@ -1,7 +1,7 @@
 """What a section reports, and the file that keeps the latest report of each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
@@ -72,7 +72,14 @@ class Plot:
     curves: dict[str, list[tuple[float, float]]]
 
 
-Findings = Iterator[Row | Plot]
+@dataclass(frozen=True)
+class Table:
+    """Cells by column, for findings that do not fit a Row. It sets no target."""
+
+    rows: list[dict[str, str]]
+
+
+Findings = Iterator[Row | Plot | Table]
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,7 @@ class Report:
     rows: list[Row]
     plots: list[Plot]
     circumstances: str
+    tables: list[Table] = field(default_factory=list)
 
 
 _REPORTS = TypeAdapter(dict[str, Report])

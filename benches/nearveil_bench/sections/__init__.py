@@ -15,6 +15,7 @@ from . import (
     nodes,
     privacy,
     quality,
+    routes,
     servers,
     sets,
     unseen,
@@ -66,6 +67,7 @@ SECTIONS = (
         "scaling": unseen.scaling,
         "dedup-scaling": dedup.scaling,
         "link-million": linkage.million,
+        "routes": routes.routes,
     }
 )
 GROUPS = {"quality": list(QUALITY), "speed": list(SPEED)}
