@@ -12,7 +12,7 @@ from nearveil_client.api.collections import create_collection, drop_collection
 from nearveil_client.api.items import get_item, upsert_items
 from nearveil_client.api.leakage import get_leakage
 from nearveil_client.api.search import query
-from nearveil_client.models import Kind, Mode, NewItem, Privacy, Query, Settings, UpsertRequest
+from nearveil_client.models import NewItem, Privacy, Query, Settings, UpsertRequest
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
@@ -32,8 +32,8 @@ QUESTIONS = {
 # Each mode, and the least share of the true top K that it must find. Noise is random, so its floor
 # is well under the usual figure.
 MODES = [
-    (Privacy(mode=Mode.ENCRYPTED), 0.9),
-    (Privacy(mode=Mode.NOISE, epsilon=32, radius=0.1), 0.6),
+    (Privacy(mode="encrypted"), 0.9),
+    (Privacy(mode="noise", epsilon=32, radius=0.1), 0.6),
 ]
 
 
@@ -74,7 +74,7 @@ def main() -> None:
 
     for privacy, least_recall in MODES:
         name = f"docstrings-{privacy.mode}"
-        settings = Settings(kind=Kind.VECTOR, dim=vectors.shape[1], privacy=privacy)
+        settings = Settings(kind="vector", dim=vectors.shape[1], privacy=privacy)
         ok(create_collection.sync(name, client=client, body=settings))
         stored = ok(upsert_items.sync(name, client=client, body=UpsertRequest(items))).inserted
         print(f"\n{name}: {stored} sentences. {ok(get_leakage.sync(name, client=client)).summary}")
@@ -92,7 +92,7 @@ def main() -> None:
 
         # Encrypted mode gives a vector back as it was. Noise mode has none to give.
         kept = ok(get_item.sync(name, ids[0], client=client)).vector
-        if privacy.mode is Mode.NOISE:
+        if privacy.mode == "noise":
             assert not kept
         else:
             assert np.array_equal(np.array(kept, np.float32), vectors[0])

@@ -14,10 +14,6 @@ from nearveil_client.models import (
     DedupResult,
     DedupRow,
     Filter,
-    GuaranteeKind,
-    JobState,
-    Kind,
-    Mode,
     NewItem,
     Payload,
     Privacy,
@@ -33,7 +29,7 @@ NAME = "python-tour"
 client = connect()
 
 # Create a collection.
-settings = Settings(kind=Kind.VECTOR, dim=3, privacy=Privacy(mode=Mode.ENCRYPTED))
+settings = Settings(kind="vector", dim=3, privacy=Privacy(mode="encrypted"))
 assert ok(create_collection.sync(NAME, client=client, body=settings)).count == 0
 
 # Store three items. The last is nearly a copy of the first.
@@ -53,12 +49,12 @@ print("hits:", [(hit.id, hit.score) for hit in hits])
 
 # Ask what the collection leaks.
 report = ok(get_leakage.sync(NAME, client=client))
-assert report.guarantee.kind is GuaranteeKind.ENCRYPTION_AT_REST
+assert report.guarantee.kind == "encryption_at_rest"
 print("leakage:", report.summary)
 
 # Run a job, and read its rows, which come as JSON lines.
 job = ok(start_dedup.sync(NAME, client=client, body=DedupRequest(threshold=0.99)))
-while job.state is JobState.RUNNING:
+while job.state == "running":
     time.sleep(0.1)
     job = ok(get_job.sync(job.id, client=client))
 assert isinstance(job.result, DedupResult) and job.result.duplicates == 1, job

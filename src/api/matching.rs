@@ -8,7 +8,7 @@ use crate::matching::{Cut, Grouping, Linkage, Preference};
 use crate::model::Invalid;
 
 /// Which of several duplicates stays. Among equals, the first does.
-#[derive(Clone, Copy, Default, Deserialize, ToSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, serde::Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum KeepRule {
     /// The one stored first.

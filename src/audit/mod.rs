@@ -127,7 +127,7 @@ pub fn audit(sample: &Sample, parts: &[Part], pace: &dyn Pace) -> Result<Audit> 
 /// The analytic bounds of the leakage report, with epsilon as one more.
 fn upper_bounds(settings: &Settings) -> Result<Vec<Metric>> {
     let mechanism = Guard::new(settings, &Key::generate())?.mechanism();
-    let report = leakage::report(settings, mechanism, &Facts::default());
+    let report = leakage::report(settings, mechanism, &Facts::default(), None);
     let epsilon = report.guarantee.privacy.map(|privacy| privacy.epsilon);
     let meaning = "The privacy loss between neighbouring records. Null: there is no bound.";
     let metrics = report.metrics.into_iter().filter(|metric| metric.bound == Bound::Upper);

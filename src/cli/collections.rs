@@ -1,4 +1,4 @@
-//! `create`, `list` and `leakage`.
+//! `create`, `list`, `drop` and `leakage`.
 
 use std::io::Write;
 
@@ -45,7 +45,7 @@ fn print(reply: &Value, as_json: bool, readable: impl FnOnce() -> String) -> Out
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
-fn overview(collections: &[Value]) -> String {
+pub fn overview(collections: &[Value]) -> String {
     let row = |it: &Value| {
         let privacy = &it["privacy"];
         [
@@ -76,6 +76,13 @@ pub fn create(arguments: &Create) -> Outcome {
 pub fn list_all(arguments: &List) -> Outcome {
     let reply = arguments.server.client()?.get("/v1/collections")?;
     print(&reply, arguments.json, || overview(list(&reply["collections"])))
+}
+
+pub fn erase(remote: &Remote) -> Outcome {
+    let (client, path) = remote.connect()?;
+    let count = client.delete(&path)?["deleted"].as_u64();
+    eprintln!("dropped{}", count.map_or(String::new(), |count| format!(", with {count} items")));
+    Ok(())
 }
 
 pub fn leakage(arguments: &Leakage) -> Outcome {

@@ -95,7 +95,12 @@ pub fn read(mut file: impl BufRead) -> impl Iterator<Item = Result<Line, Failure
         }
     });
     let lines = (1..).map(Place::Line).zip(texts).map(|(place, text)| {
-        let mut text = text.map_err(|error| place.blame(format!("cannot be read: {error}")))?;
+        let mut text = text.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => {
+                place.blame("is not UTF-8; save the file as that, or name its --format")
+            }
+            _ => place.blame(format!("cannot be read: {error}")),
+        })?;
         text.truncate(text.trim_end().len());
         if text.starts_with('\u{feff}') {
             text.remove(0);

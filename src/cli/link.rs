@@ -1,11 +1,8 @@
-use std::time::Duration;
-
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::places::Remote;
-use super::{Failure, Outcome};
-use crate::client::Client;
+use super::{Outcome, jobs};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,33 +38,9 @@ struct Bin {
 }
 
 pub fn run(Arguments { remote, other, threshold, all_pairs }: &Arguments) -> Outcome {
-    let (client, path) = remote.connect()?;
     let request = json!({"with": other, "threshold": threshold, "one_to_one": !all_pairs});
-    let job = client.post(&format!("{path}/link"), request)?;
-    let path = format!("/v1/jobs/{}", job["id"].as_str().ok_or("the server named no job")?);
-    print_summary(&serde_json::from_value(result_of(&client, &path)?)?);
-    std::io::copy(&mut client.stream(&format!("{path}/rows"))?, &mut std::io::stdout().lock())?;
+    print_summary(&serde_json::from_value(jobs::run(remote, "link", request)?)?);
     Ok(())
-}
-
-fn result_of(client: &Client, path: &str) -> Result<Value, Failure> {
-    let mut pause = Duration::from_millis(10);
-    loop {
-        let mut job = client.get(path)?;
-        match job["state"].as_str() {
-            Some("running") => std::thread::sleep(pause),
-            Some("done") => return Ok(job["result"].take()),
-            Some("cancelled") => return Err("the job was cancelled".into()),
-            _ => {
-                return Err(format!(
-                    "the job failed: {}",
-                    job["error"].as_str().unwrap_or_default()
-                )
-                .into());
-            }
-        }
-        pause = Duration::from_secs(1).min(2 * pause);
-    }
 }
 
 fn print_summary(summary: &Summary) {

@@ -6,11 +6,14 @@ mod compare;
 mod dedup;
 mod demo;
 mod display;
+mod duplicates;
 mod export;
 mod format;
 mod health;
 mod import;
+mod inference;
 mod input;
+mod jobs;
 mod keygen;
 mod lines;
 mod link;
@@ -47,6 +50,8 @@ enum Command {
     Create(collections::Create),
     /// List a server's collections
     List(collections::List),
+    /// Erase a collection, with all its items
+    Drop(places::Remote),
     /// Store the records of a file in a collection, going on from where an earlier run stopped
     Import(import::Arguments),
     /// Write a collection's items to a file
@@ -59,6 +64,8 @@ enum Command {
     Sketch(sketch::Arguments),
     /// Print a file without its near-duplicate lines. Needs no server
     Dedup(dedup::Arguments),
+    /// Print the near-duplicates in a collection, and delete them if asked to
+    Duplicates(duplicates::Arguments),
     /// Find the pairs of items that two collections have in common
     Link(link::Arguments),
     /// Learn how alike your set and a server's are, with neither side seeing the other's
@@ -78,6 +85,8 @@ pub fn main() -> ExitCode {
         Command::Health(server) => health::run(&server),
         Command::Create(arguments) => collections::create(&arguments),
         Command::List(arguments) => collections::list_all(&arguments),
+        Command::Drop(remote) => collections::erase(&remote),
+        Command::Duplicates(arguments) => duplicates::run(&arguments),
         Command::Leakage(arguments) => collections::leakage(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Import(arguments) => import::run(&arguments),

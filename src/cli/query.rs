@@ -10,7 +10,7 @@ use super::places::Remote;
 use super::secret::{Secret, ask_settings};
 use super::{Failure, Outcome};
 use crate::api::{self, QueryRequest};
-use crate::model::Subject;
+use crate::model::{Shingle, ShingleUnit, Subject};
 use crate::privacy::ClientSketcher;
 
 const CONTENT_FIELDS: [&str; 6] = ["vector", "vector_b64", "set", "text", "fields", "sketch"];
@@ -37,6 +37,12 @@ pub struct Arguments {
     /// Or with a stored item
     #[arg(long)]
     id: Option<String>,
+    /// Keep the items whose payloads pass this, such as '{"field": "year", "gte": 2020}'
+    #[arg(long, value_name = "JSON", value_parser = |json: &str| serde_json::from_str::<Value>(json))]
+    filter: Option<Value>,
+    /// Sets, text and fields [default: jaccard]
+    #[arg(long, value_parser = ["jaccard", "containment"])]
+    measure: Option<String>,
     /// Show each hit's payload
     #[arg(long)]
     with_payload: bool,
@@ -86,6 +92,16 @@ pub fn run(arguments: &Arguments) -> Outcome {
                 writeln!(out, "{name}:\n{}", hits_table(answer))?;
             } else {
                 write!(out, "{}", hits_table(answer))?;
+                let words = arguments.text.as_ref().map(|text| text.split_whitespace().count());
+                if let (Some(words), Some(Shingle { unit: ShingleUnit::Word, size })) =
+                    (words, settings.spec().shingle)
+                    && list(&answer["hits"]).is_empty()
+                    && words < size as usize
+                {
+                    eprintln!(
+                        "texts are compared by their runs of {size} words, and the query has fewer"
+                    );
+                }
             }
         }
         Ok(())
@@ -127,6 +143,8 @@ fn prepare(
     for (field, value) in [
         ("k", json!(arguments.k)),
         ("threshold", json!(arguments.threshold)),
+        ("filter", json!(arguments.filter)),
+        ("measure", json!(arguments.measure)),
         ("with_payload", json!(arguments.with_payload)),
     ] {
         query.entry(field).or_insert(value);

@@ -6,7 +6,7 @@ use super::Failure;
 use super::places::Remote;
 use crate::api;
 use crate::crypto::read_key_file;
-use crate::model::{Settings, SettingsSpec};
+use crate::model::{CollectionName, Settings, SettingsSpec};
 use crate::privacy::ClientSketcher;
 
 #[derive(clap::Args)]
@@ -30,9 +30,19 @@ impl Secret {
         {
             return Err("the secret is also given as a key that goes to the server; make another with `nearveil keygen`".into());
         }
+        // It becomes part of a file's name.
+        CollectionName::new(&remote.collection)?;
         let settings = match &self.settings {
-            Some(path) => {
-                read_settings(path).map_err(|error| format!("{}: {error}", path.display()))?
+            Some(file) => {
+                let settings =
+                    read_settings(file).map_err(|error| format!("{}: {error}", file.display()))?;
+                // So that a later run without the flag does not take the server's word. The secret's
+                // folder may be read-only, and such a run then fails.
+                let _ = std::fs::write(
+                    pin_file(path, &remote.collection),
+                    serde_json::to_string(&settings)?,
+                );
+                settings
             }
             None => pinned(ask_settings(remote)?, path, &remote.collection)?,
         };
@@ -47,9 +57,7 @@ impl Secret {
 /// Trusts the server's settings the first time, and notes them beside the secret. A server that
 /// could change them later could ask for sketches with no noise, or of more columns.
 fn pinned(settings: Settings, secret: &Path, collection: &str) -> Result<Settings, Failure> {
-    let mut path = secret.as_os_str().to_owned();
-    path.push(format!(".{collection}.json"));
-    let path = Path::new(&path);
+    let path = &pin_file(secret, collection);
     let known = path.exists().then(|| read_settings(path)).transpose();
     match known.map_err(|error| format!("{}: {error}", path.display()))? {
         Some(known)
@@ -79,6 +87,12 @@ fn pinned(settings: Settings, secret: &Path, collection: &str) -> Result<Setting
         None => {}
     }
     Ok(settings)
+}
+
+fn pin_file(secret: &Path, collection: &str) -> PathBuf {
+    let mut path = secret.as_os_str().to_owned();
+    path.push(format!(".{collection}.json"));
+    path.into()
 }
 
 fn read_settings(path: &Path) -> Result<Settings, Failure> {

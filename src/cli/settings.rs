@@ -38,6 +38,9 @@ pub struct SettingsFlags {
     /// Noise, vectors: the distance within which two vectors should be hard to tell apart
     #[arg(long)]
     radius: Option<f64>,
+    /// Share this collection's hash key and sketch settings, so that the two can be linked
+    #[arg(long, value_name = "COLLECTION")]
+    sketch_like: Option<String>,
 }
 
 /// Settings of which some may be missing yet.
@@ -55,6 +58,7 @@ impl SettingsFlags {
         let mut draft = Draft(json!({}));
         draft.fill(json!({
             "kind": kind, "dim": self.dim, "metric": self.metric, "fields": self.fields, "threshold": self.threshold,
+            "sketch_like": self.sketch_like,
             "privacy": {"mode": self.mode, "epsilon": self.epsilon, "radius": self.radius},
         }));
         self.settings.as_ref().map(read).transpose()?.into_iter().for_each(|file| draft.fill(file));

@@ -1,6 +1,8 @@
+use std::collections::HashMap;
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::display::progress_bar;
@@ -37,10 +39,21 @@ pub fn run(arguments: &Arguments) -> Outcome {
             "keep this output, and import it again to retry: sketching a record twice spends its epsilon twice"
         );
     }
+    // The server counts the sketches that it stores, but every one in this output is a release.
+    let most_releases = settings.noise().filter(|_| !arguments.queries).map(|it| it.max_releases);
+    let releases = Mutex::new(HashMap::new());
     let left_out = AtomicUsize::new(0);
     let sketch = |line: &Line| -> Result<String, Failure> {
         let Record { id, content, payload } =
             api::parse::<NewItem>(line.text.as_bytes())?.into_record()?;
+        if most_releases.is_some_and(|most| {
+            *releases.lock().entry(id.clone()).and_modify(|it| *it += 1).or_insert(1) > most
+        }) {
+            return Err(
+                "id: comes more often than max_releases allows, and fresh noise would average out"
+                    .into(),
+            );
+        }
         let bytes =
             if arguments.queries { sketcher.query(&content) } else { sketcher.record(&content) };
         let (id, sketch) = (serde_json::to_string(id.as_str())?, api::encode_bytes(&bytes?));

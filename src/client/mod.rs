@@ -90,6 +90,10 @@ impl Client {
         self.call(Method::GET, path, String::new())
     }
 
+    pub fn delete(&self, path: &str) -> Result<Value, ClientError> {
+        self.call(Method::DELETE, path, String::new())
+    }
+
     pub fn put(&self, path: &str, body: impl ToString) -> Result<Value, ClientError> {
         self.call(Method::PUT, path, body.to_string())
     }

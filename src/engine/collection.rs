@@ -3,8 +3,8 @@
 //! They are always taken in this order: `rebuilding`, `turn`, `writer`, `state`. Queries take only the
 //! last, to read, and it is held for writing only for moments.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
@@ -17,7 +17,7 @@ use super::upkeep::Activity;
 use super::write::Queue;
 use super::{Error, Result};
 use crate::index::Index;
-use crate::leakage::{self, Guarantee};
+use crate::leakage::{self, Collision, Guarantee};
 use crate::memory::Holding;
 use crate::model::{Classic, CollectionName, Content, Settings};
 use crate::privacy::{Fingerprint, Guard, Provenance};
@@ -58,6 +58,7 @@ pub struct Collection {
     /// Cloned by each snapshot that is being taken.
     pub(super) snapshots: Arc<()>,
     pub(super) key_shares_device: bool,
+    pub(super) collision_curve: OnceLock<Option<Vec<Collision>>>,
 }
 
 #[derive(Default)]
@@ -110,6 +111,7 @@ impl Collection {
             is_closing: AtomicBool::new(false),
             counters: Counters::default(),
             key_shares_device,
+            collision_curve: OnceLock::new(),
         };
         collection.note_tip(&collection.writer.lock());
         collection

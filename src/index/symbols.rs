@@ -122,10 +122,17 @@ impl SymbolIndex {
                 count::drain(&mut counters, &mut matches);
             }
             let scores = &mut kernel::flat_mut(&mut matches)[..TILE.min(self.slots - first)];
-            kernel::vectorized(
+            let floor = best.floor();
+            let has_contender = kernel::vectorized(
                 #[inline(always)]
-                || score(first, scores),
+                || {
+                    score(first, scores);
+                    scores.iter().fold(lowest >= floor, |any, &score| any | (score >= floor))
+                },
             );
+            if !has_contender {
+                continue;
+            }
             for (slot, score) in (first as Slot..).zip(scores.iter().map(|score| score.max(lowest)))
             {
                 if best.wants(score, slot, slot) && scope.allows(slot) {

@@ -25,7 +25,7 @@ pub struct Report {
 }
 
 /// The chance that a slot of two sketches holds the same element.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Collision {
     /// The sets' Jaccard similarity, which without randomizing would be that chance.
     pub similarity: f64,
@@ -35,7 +35,8 @@ pub struct Collision {
     pub with_query: f64,
 }
 
-fn collision_curve(mechanism: Option<Mechanism>) -> Option<Vec<Collision>> {
+/// It takes milliseconds, so a collection works it out once.
+pub fn collision_curve(mechanism: Option<Mechanism>) -> Option<Vec<Collision>> {
     let Mechanism::Symbols(SymbolMechanism::Masked(masked)) = mechanism? else { return None };
     let point = |tenths: u8| {
         let similarity = f64::from(tenths) / 10.0;
@@ -169,7 +170,12 @@ pub struct Facts {
     pub key_shares_device: bool,
 }
 
-pub fn report(settings: &Settings, mechanism: Option<Mechanism>, facts: &Facts) -> Report {
+pub fn report(
+    settings: &Settings,
+    mechanism: Option<Mechanism>,
+    facts: &Facts,
+    collision_curve: Option<Vec<Collision>>,
+) -> Report {
     let guarantee = guarantee(settings, mechanism);
     let releases = settings.noise().map_or(1, |noise| noise.max_releases);
     let share = |count: Option<usize>, of: usize| {
@@ -207,13 +213,7 @@ pub fn report(settings: &Settings, mechanism: Option<Mechanism>, facts: &Facts) 
         )
     }));
     let summary = summary::write(settings, mechanism, &guarantee, facts);
-    Report {
-        mode: settings.mode(),
-        summary,
-        guarantee,
-        metrics,
-        collision_curve: collision_curve(mechanism),
-    }
+    Report { mode: settings.mode(), summary, guarantee, metrics, collision_curve }
 }
 
 pub fn guarantee(settings: &Settings, mechanism: Option<Mechanism>) -> Guarantee {

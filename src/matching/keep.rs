@@ -19,11 +19,14 @@ pub enum Preference {
 
 impl Preference {
     pub fn check(&self, settings: &Settings) -> Result<(), Invalid> {
-        if *self != Self::Largest || settings.spec().keep == Some(Keep::Exact) {
-            return Ok(());
+        match self {
+            Self::FieldMax(_) | Self::FieldMin(_) => settings.check_has_payloads("keep_field"),
+            Self::Largest if settings.spec().keep != Some(Keep::Exact) => Err(Invalid::new(
+                "keep",
+                "\"largest\" counts elements, which vectors and bare sketches do not have",
+            )),
+            Self::First | Self::Largest => Ok(()),
         }
-        let detail = "\"largest\" counts elements, which this collection does not keep; keep the first, or choose by a payload field";
-        Err(Invalid::new("keep", detail))
     }
 }
 

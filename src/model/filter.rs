@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, Scalar, limits};
+use super::{Invalid, Scalar, Settings, limits};
 
 /// `F` names a field: by its dotted path, or, once bound to an index, by its column.
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,7 +90,8 @@ impl<F> Filter<F> {
 }
 
 impl Filter {
-    pub fn check_limits(&self) -> Result<(), Invalid> {
+    pub fn check(&self, settings: &Settings) -> Result<(), Invalid> {
+        settings.check_has_payloads("filter")?;
         let fields = self.fields();
         let (most, what) = if self.depth() > limits::FILTER_DEPTH {
             (limits::FILTER_DEPTH, "levels")

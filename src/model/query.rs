@@ -78,7 +78,8 @@ impl<'a> Query<'a> {
             return Err(Invalid::new("measure", "does not apply to vectors; leave it out"));
         }
         if self.measure == Some(Measure::Containment) && settings.scores_are_estimates() {
-            let detail = "containment needs the elements, and this collection keeps only sketches";
+            let detail =
+                "containment needs the elements, which only a collection with keep \"exact\" has";
             return Err(Invalid::new("measure", detail));
         }
         if matches!(self.subject, Subject::Item(_)) && settings.spec().privacy.tolerance.is_some() {
@@ -86,7 +87,7 @@ impl<'a> Query<'a> {
                 "this mechanism's sketches are too noisy to compare with each other; send content";
             return Err(Invalid::new("id", detail));
         }
-        self.filter.as_ref().map_or(Ok(()), Filter::check_limits)
+        self.filter.as_ref().map_or(Ok(()), |filter| filter.check(settings))
     }
 }
 

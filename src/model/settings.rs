@@ -120,6 +120,17 @@ impl Settings {
         &self.spec
     }
 
+    /// Refuses `field`, which reads payloads, where no item can have one.
+    pub fn check_has_payloads(&self, field: &str) -> Result<(), Invalid> {
+        if self.noise().is_none_or(|noise| noise.allow_payload) {
+            return Ok(());
+        }
+        Err(Invalid::new(
+            field,
+            "reads payloads, and this collection was created without privacy.allow_payload",
+        ))
+    }
+
     pub fn noise(&self) -> Option<Noise> {
         match self.privacy {
             Privacy::Noise(noise) => Some(noise),

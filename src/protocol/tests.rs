@@ -39,6 +39,22 @@ fn started(
     (supporter, asked, question)
 }
 
+/// Replacing an element moves the two counts by two in all, so epsilon 2 allows a step of 1.
+#[test]
+fn each_jaccard_count_gets_noise_of_its_own_for_a_sensitivity_of_two() {
+    let (key, noise) = (SecretKey::generate(), supporter::noise(SetMeasure::Jaccard, 2.0));
+    assert_eq!(jaccard::answer_length(0, noise), 4 * 17);
+    let encryptor = PublicKey::decode(&key.public_bytes()).unwrap().encryptor();
+    let counts = |_| jaccard::count(&jaccard::answer(&[], &[], &encryptor, noise), &key).unwrap();
+    let draws = Vec::from_iter((0..150).map(counts));
+    // A draw is 0 with chance 0.46, and two agree with chance 0.28. At twice the step: 0.76, 0.60.
+    let share = |is_it: fn(&&[u32; 2]) -> bool| draws.iter().filter(is_it).count() as f64 / 150.0;
+    for zeros in [share(|it| it[0] == 17), share(|it| it[1] == 17)] {
+        assert!((0.24..0.68).contains(&zeros), "{zeros}");
+    }
+    assert!(share(|it| it[0] == it[1]) < 0.5);
+}
+
 fn refusal(supporter: Supporter, question: &Question) -> String {
     supporter.check(question).map(drop).unwrap_err().to_string()
 }

@@ -146,7 +146,12 @@ impl Server {
         // The allocator keeps what a thread has freed until that thread ends, so this one does.
         let (loaded, engine) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || _ = loaded.send(open()));
-        let engine = engine.await.expect("loading does not panic")?;
+        let mut stop = std::pin::pin!(stop);
+        let engine = tokio::select! {
+            engine = engine => engine.expect("loading does not panic")?,
+            // A start can be cut off at any point.
+            () = &mut stop => return Ok(()),
+        };
         if let Some(database) = engine.database() {
             app.watch.get_or_init(|| Watch::start(database));
         }

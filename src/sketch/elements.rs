@@ -178,6 +178,9 @@ impl ElementHasher {
                 let is_ascii = words.split(text.as_bytes());
                 if !is_ascii {
                     unicode::normalise(text, self.shingle.unit == ShingleUnit::Word, normalised);
+                    if let Content::Fields(_) = content {
+                        *normalised = unicode::without_accents(normalised);
+                    }
                     words.split(normalised.as_bytes());
                 }
                 visit(words, pad);

@@ -55,6 +55,17 @@ pub fn normalise(text: &str, split_unspaced: bool, out: &mut String) {
     }
 }
 
+/// Takes the accents off Latin letters, which people leave out of names as often as not.
+pub fn without_accents(normalised: &str) -> String {
+    let mut is_on_latin = false;
+    let stays = |character: &char| {
+        let is_accent = ('\u{300}'..='\u{36f}').contains(character);
+        is_on_latin = if is_accent { is_on_latin } else { character.is_ascii_alphabetic() };
+        !(is_accent && is_on_latin)
+    };
+    normalised.nfd().filter(stays).nfc().collect()
+}
+
 /// Folding can undo normalisation, so normalise on both sides of it.
 fn fold(characters: impl Iterator<Item = char>) -> impl Iterator<Item = char> {
     characters.nfkc().default_case_fold().nfkc()
@@ -112,6 +123,14 @@ mod tests {
         );
         assert_eq!(words("我爱Rust，ไทย"), ["我", "爱", "rust", "ไ", "ท", "ย"]);
         assert_eq!(words("हिन्दी مرحبا"), ["हिन्दी", "مرحبا"]);
+    }
+
+    #[test]
+    fn only_latin_letters_lose_their_accents() {
+        assert_eq!(
+            without_accents("josé müller nguyễn й 가 हिन्दी"),
+            "jose muller nguyen й 가 हिन्दी"
+        );
     }
 
     proptest! {

@@ -155,11 +155,20 @@ pub trait Store: Send + Sync {
 
     /// The rows at `addresses`, in that order. Each must exist.
     fn fetch(&self, addresses: &[Address]) -> Result<Vec<Vec<u8>>> {
-        let fetch = |&Address { row, .. }: &Address| {
-            let missing = || StoreError::Damaged(format!("row {row} is missing"));
-            Ok(self.read(row..row + 1)?.pop().ok_or_else(missing)?.1)
-        };
-        addresses.iter().map(fetch).collect()
+        // Neighbours lie together, and a page of a scroll is mostly neighbours.
+        let mut rows = Vec::with_capacity(addresses.len());
+        for run in addresses.chunk_by(|a, b| a.row + 1 == b.row) {
+            let mut left = run[0].row..run[0].row + run.len() as u64;
+            while !left.is_empty() {
+                let read = self.read(left.clone())?;
+                if read.last().is_none_or(|(last, _)| last + 1 != left.start + read.len() as u64) {
+                    return Err(StoreError::Damaged(format!("a row of {left:?} is missing")));
+                }
+                left.start += read.len() as u64;
+                rows.extend(read.into_iter().map(|(_, bytes)| bytes));
+            }
+        }
+        Ok(rows)
     }
 
     /// Replaces the index's checkpoint, durably.

@@ -90,7 +90,8 @@ impl SledLog {
         }
         log.remove(Family::Checkpoints, marker.checkpoint + 1..u64::MAX)?;
         // After a kill, what was just read may be only in the page cache.
-        log.sync()?;
+        log.db.flush()?;
+        log.db_file.sync_data()?;
         Ok((log, marker))
     }
 
@@ -105,7 +106,6 @@ impl SledLog {
         let values = parcels::pack(family, rows).map(|(key, value)| (key[..].into(), value));
         let values = values.chain([(IVec::from(MARKER_KEY), marker_bytes.into())]);
         self.change(values, |(key, value)| self.db.insert(key, value))?;
-        self.sync()?;
         // Not synced: a copy that lags is harmless, and it can never be ahead.
         Ok(self.head_file.write_all_at(&marker.extent.head.to_le_bytes(), 0)?)
     }
@@ -122,6 +122,7 @@ impl SledLog {
         Ok(self.db_file.metadata()?.len())
     }
 
+    /// The changes are on the disk on return.
     fn change<T>(
         &self,
         changes: impl Iterator<Item = T>,
@@ -129,16 +130,14 @@ impl SledLog {
     ) -> Result<()> {
         let mut changes = changes.peekable();
         while changes.peek().is_some() {
-            let _turn = UNFLUSHED.lock();
+            let turn = UNFLUSHED.lock();
             changes.by_ref().take(VALUES_PER_FLUSH).try_for_each(|it| apply(it).map(drop))?;
             self.db.flush()?;
+            drop(turn);
+            // sled moves old pages as it goes, and reuses their space a few segments after a flush.
+            self.db_file.sync_data()?;
         }
         Ok(())
-    }
-
-    fn sync(&self) -> Result<()> {
-        self.db.flush()?;
-        Ok(self.db_file.sync_data()?)
     }
 }
 

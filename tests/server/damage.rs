@@ -1,9 +1,11 @@
 //! Flipped bytes and cut files. `NEARVEIL_DAMAGE_ROUNDS` sets how many for each file.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rand::RngExt;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -55,7 +57,7 @@ fn is_noticed(server: &mut Server, items: &[Value], what: &str) -> bool {
     is_damaged
 }
 
-fn put_back(folder: &Path, files: &std::collections::BTreeMap<PathBuf, Vec<u8>>) {
+fn put_back(folder: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) {
     fs::remove_dir_all(folder).unwrap();
     for (path, bytes) in files {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -137,4 +139,24 @@ fn verify_changes_nothing_and_refuses_a_folder_in_use_or_absent() {
     setup.run("verify --data-dir absent", &[]).fails_with("cannot use the data folder");
     server.start();
     setup.run(VERIFY, &[]).fails_with("another server");
+}
+
+#[test]
+fn records_that_the_master_key_did_not_seal_are_not_taken_for_the_servers_own() {
+    let mut server = Server::new();
+    server.create("c", settings("set", "none")).insert([item("set", 1)]);
+    server.stop();
+    // Nothing in a manifest of mode `none` is secret, so anyone can write one under any name.
+    let path = folder_of(&server.setup, "c").join("1/manifest.json");
+    let text = fs::read_to_string(&path).unwrap();
+    let fields: BTreeMap<&str, &RawValue> = serde_json::from_str(&text).unwrap();
+    let manifest: Value = serde_json::from_str(&text).unwrap();
+    let [id, key, checksum] = [&manifest["id"], &manifest["keys"][0], &manifest["checksum"]]
+        .map(|it| it.as_str().unwrap());
+    let covered = format!("nearveil 1 {id} .archive {}{key}", fields["settings"]);
+    let forged = text.replace(checksum, &blake3::hash(covered.as_bytes()).to_hex()[..32]);
+    fs::write(path, forged.replace(r#""name": "c""#, r#""name": ".archive""#)).unwrap();
+    server.start();
+    let listed = server.get("/v1/collections").ok();
+    assert_eq!(listed["collections"][0]["index"]["damage"], "it is not under the master key");
 }

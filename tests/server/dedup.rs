@@ -79,8 +79,10 @@ fn each_keep_chooses_its_item_and_apply_deletes_the_rest() {
         ] {
             let name = format!("{grouping}-{stays}");
             let collection = server.filled(&name, settings("set", "encrypted"), &items);
-            let job =
-                collection.job("dedup", merged(keep, json!({"grouping": grouping, "apply": true})));
+            let job = collection.job(
+                "dedup",
+                merged(keep, json!({"grouping": grouping, "threshold": 0.5, "apply": true})),
+            );
             assert_eq!(Vec::from_iter(job.pairs(OF).iter().map(|it| it.1)), [stays; 3]);
             assert_eq!(job.result["applied"], true);
             assert_eq!(ids(&collection.scroll(json!({})).into()), [stays, "apart"]);
@@ -166,7 +168,8 @@ fn a_hundred_thousand_copies_leave_one() {
     for batch in 0..10 {
         collection.insert((0..10_000).map(|at| named(10_000 * batch + at, page.clone())));
     }
-    for request in [json!({"grouping": "connected"}), json!({"apply": true})] {
+    collection.post("/dedup", json!({"apply": true})).invalid("threshold");
+    for request in [json!({"grouping": "connected"}), json!({"threshold": 0.9, "apply": true})] {
         let job = collection.job("dedup", request);
         assert!(job.rows.len() == 99_999 && job.rows.iter().all(|row| row[OF] == "0"));
         assert_eq!(list(&job.result["largest_groups"]), [json!({"id": "0", "size": 100_000})]);

@@ -184,5 +184,5 @@ fn bad_input_is_named_before_any_output_and_never_quoted() {
         refuses("a", file.as_bytes(), flags, message);
     }
     refuses("a.txt", b"fine\nsecret\xff\n", "0.8", "line 2: not UTF-8");
-    refuses("a.CSV", b"name\nsecret\n", "0.8", "CSV is not read");
+    refuses("a.CSV", b"name\nsecret\n", "0.8", "nearveil duplicates");
 }

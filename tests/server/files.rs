@@ -8,7 +8,9 @@ use std::os::unix::fs::PermissionsExt;
 use npyz::WriterBuilder;
 use serde_json::{Value, json};
 
-use crate::support::{KINDS, Ran, Server, files_under, ids, item, merged, settings};
+use crate::support::{
+    KINDS, Ran, Server, client_settings, figure, files_under, ids, item, merged, settings,
+};
 
 fn write(server: &Server, name: &str, bytes: impl AsRef<[u8]>) {
     fs::write(server.setup.path(name), bytes).unwrap();
@@ -78,6 +80,7 @@ fn arrays_of_each_type_give_vectors_and_others_say_what_is_wrong() {
         npy(&[2, 3], C, values().map(half::f16::from).collect()),
         npy(&[2, 3], C, values().map(f64::from).collect()),
         floats.clone(),
+        npy(&[2, 3], Fortran, vec![1f32, 4.0, 2.0, 5.0, 3.0, 200.0]),
     ];
     for (at, array) in arrays.iter().enumerate() {
         write(&server, "a.npy", array);
@@ -85,8 +88,9 @@ fn arrays_of_each_type_give_vectors_and_others_say_what_is_wrong() {
         let expected = json!([{"id": "0", "vector": [1.0, 2.0, 3.0]}, {"id": "1", "vector": [4.0, 5.0, 200.0]}]);
         assert_eq!(json!(all(&server, &format!("c{at}"))), expected);
     }
+    write(&server, "lone.npy", npy(&[3], C, vec![4f32, 5.0, 199.0]));
+    assert_eq!(ids(&run(&server, "query c0 lone.npy -k 1 --json").lines()[0]), ["1"]);
     for (array, message) in [
-        (npy(&[2, 3], Fortran, values().collect()), "column by column"),
         (npy(&[6], C, values().collect()), "two dimensions"),
         (npy(&[2, 3], C, values().map(i64::from).collect()), "astype"),
         (
@@ -310,5 +314,75 @@ fn names_and_quotes_that_could_mislead_do_not() {
     let query = json!({"name": "Ann", "payload": {}, "filter": {"field": "n", "exists": true}});
     assert!(
         ids(&server.run("query people - --json --id-prefix x", &[query]).lines()[0]).is_empty()
+    );
+}
+
+#[test]
+fn a_frame_is_not_taken_for_something_else_in_silence() {
+    let server = Server::new();
+    write(&server, "e.jsonl", r#"{"id": "a", "text": "some words", "Embedding": [1, 2]}"#);
+    run(&server, "import e e.jsonl --mode none").fails_with("more than one kind");
+    run(&server, "import e e.jsonl --mode none --kind vector").saying("vector").text();
+    assert_eq!(all(&server, "e")[0]["vector"], json!([1.0, 2.0]));
+
+    write(&server, "f.csv", ",text,size,zip\nann,one,10,007\nbob,two,2.5,123\n");
+    run(&server, "import f f.csv --mode none").fails_with("--id-column column_1");
+    run(&server, "import f f.csv --mode none --id-column column_1")
+        .saying("--number-columns size\n")
+        .text();
+    assert_eq!(ids(&all(&server, "f").into()), ["ann", "bob"]);
+}
+
+#[test]
+fn the_commands_alone_link_deduplicate_filter_and_drop() {
+    let server = Server::new();
+    write(&server, "a.csv", "id,name,n\na,José Müller,1\nb,Ann Smith,2\nc,ann smith,3\n");
+    write(&server, "b.csv", "id,name\nx,Jose Muller\n");
+    run(&server, "import a a.csv --mode encrypted --fields name --number-columns n").text();
+    run(&server, "import b b.csv --mode encrypted --fields name --sketch-like a").text();
+    assert_eq!(
+        run(&server, "link a b").lines(),
+        [json!({"id": "a", "other_id": "x", "score": 1.0})]
+    );
+
+    let found = run(&server, r#"query a --id b --json --filter {"field":"n","gte":3}"#).lines();
+    assert_eq!(ids(&found[0]), ["c"]);
+    let dropped =
+        run(&server, "duplicates a --threshold 0.9 --keep field-max --keep-field n --apply");
+    assert_eq!(ids(&dropped.saying("1 duplicates among 3").lines().into()), ["b"]);
+    run(&server, "drop a").saying("with 2 items").text();
+    server.collection("a").get("").problem(404, "collection_not_found");
+}
+
+#[test]
+fn sketches_of_numbered_rows_do_not_replace_each_other_and_no_id_is_noised_too_often() {
+    let server = Server::new();
+    server.create("c", client_settings("text", "noise"));
+    server.setup.keygen("secret");
+    for name in ["a", "b"] {
+        write(&server, "rows.csv", format!("text\nwords of {name}\n"));
+        write(&server, name, run(&server, "sketch c rows.csv --secret-file secret").text());
+    }
+    run(&server, "import c a").text();
+    run(&server, "import c b").fails_with("--id-prefix");
+    run(&server, "import c b --id-prefix b").saying("1 inserted").text();
+    write(&server, "rows.csv", "id,text\nx,one\nx,one\nx,one\n");
+    run(&server, "sketch c rows.csv --secret-file secret").fails_with("max_releases");
+}
+
+#[test]
+fn an_audit_reads_a_table_with_its_labels() {
+    let server = Server::new();
+    let row = |number| format!("{},{},other\n", item("text", number)["text"], number % 2);
+    write(
+        &server,
+        "s.csv",
+        String::from_iter(["Text,Label,more\n".into()].into_iter().chain((0..200).map(row))),
+    );
+    let audit = server.setup.run("audit s.csv --json", &[]).lines().remove(0);
+    assert_eq!(audit["collection"]["kind"], "text");
+    assert!(
+        figure(&audit, "attribute_accuracy").is_some_and(|it| it["value"].is_number()),
+        "{audit}"
     );
 }

@@ -1,7 +1,8 @@
 //! Data that an earlier build wrote must still open. `tests/fixtures/format-1.tar.gz` holds a data
 //! folder, a snapshot of each of its collections, and keys that protect nothing else.
 //!
-//! `NEARVEIL_WRITE_FIXTURE=1` rewrites it. Once a format is released, add a fixture instead.
+//! Format 1 is frozen, so never rewrite it. A new format gets a fixture of its own, which
+//! `NEARVEIL_WRITE_FIXTURE=1` writes if it is missing.
 
 use std::fs;
 use std::path::Path;
@@ -64,19 +65,16 @@ fn final_item(kind: &str, number: u64) -> Value {
     }
 }
 
-fn tar(action: &str, archive: &Path, setup: &Setup) {
+const FILES: [&str; 4] = ["data", "master.key", "snapshots", "scoped.key"];
+
+pub fn tar(action: &str, archive: &Path, setup: &Setup, files: &[&str]) {
     let mut command = Command::new("tar");
-    command.arg(action).arg(archive).arg("-C").arg(setup.path("")).args([
-        "data",
-        "master.key",
-        "snapshots",
-        "scoped.key",
-    ]);
+    command.arg(action).arg(archive).arg("-C").arg(setup.path("")).args(files);
     assert!(command.status().expect("tar is installed").success());
 }
 
-fn write(archive: &Path) {
-    let mut server = Setup::new().start();
+/// Stores all that a fixture holds, and stops the server.
+pub fn fill(mut server: Server) {
     fs::create_dir(server.setup.path("snapshots")).unwrap();
     for (name, kind, mode, more, count) in collections() {
         let settings = merged(settings(kind, mode), more);
@@ -103,7 +101,6 @@ fn write(archive: &Path) {
     let key = server.admin().send("POST", "/v1/keys", grant).expect(201).json();
     fs::write(server.setup.path("scoped.key"), key["secret"].as_str().unwrap()).unwrap();
     server.stop();
-    tar("-czf", archive, &server.setup);
 }
 
 fn check_items(collection: &Collection, kind: &str, mode: &str, count: u64) {
@@ -168,11 +165,18 @@ fn check_audit(server: &Server) {
 #[test]
 fn format_1_opens_with_all_that_it_held() {
     let archive = in_repository("tests/fixtures/format-1.tar.gz");
-    if is_switched_on("NEARVEIL_WRITE_FIXTURE") {
-        write(&archive);
+    if is_switched_on("NEARVEIL_WRITE_FIXTURE") && !archive.exists() {
+        let setup = Setup::new();
+        fill(setup.start());
+        tar("-czf", &archive, &setup, &FILES);
     }
     let setup = Setup::new();
-    tar("-xzf", &archive, &setup);
+    tar("-xzf", &archive, &setup, &FILES);
+    check(setup);
+}
+
+/// Starts a server on what [`fill`] stored.
+pub fn check(setup: Setup) {
     // Its deletes are long overdue, and a purge would rewrite it before it was read.
     let mut server = setup.flag("--purge-after", u32::MAX.to_string()).start();
     assert_eq!(
@@ -205,7 +209,7 @@ fn format_1_opens_with_all_that_it_held() {
 #[test]
 fn snapshots_of_format_1_restore_with_all_that_they_held() {
     let setup = Setup::new();
-    tar("-xzf", &in_repository("tests/fixtures/format-1.tar.gz"), &setup);
+    tar("-xzf", &in_repository("tests/fixtures/format-1.tar.gz"), &setup, &FILES);
     let server = setup.flag("--data-dir", "empty").start();
     for (name, kind, mode, more, count) in collections() {
         let settings = merged(settings(kind, mode), more);

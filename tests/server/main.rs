@@ -32,6 +32,7 @@ mod metrics;
 mod model;
 mod noise;
 mod overload;
+mod pairs;
 mod postgres;
 mod recall;
 mod secrecy;

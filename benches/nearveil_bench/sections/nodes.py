@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from ..common import Json
 from ..cores import ALL, CLIENT
 from ..data import real
 from ..data.corpus import Corpus
@@ -20,7 +21,7 @@ LOAD_SECONDS = 1.5
 RECALL_ALLOWANCE = 0.01
 
 
-def _cases() -> Iterator[tuple[Corpus, Truth, dict[str, float]]]:
+def _cases() -> Iterator[tuple[Corpus, Truth, Json]]:
     """With the options of their queries."""
     yield real.load(real.GLOSSES).in_mode("encrypted"), vectors.stored(real.GLOSSES), {}
     kernel = real.load("kernel")

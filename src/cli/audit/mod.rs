@@ -8,9 +8,10 @@ use rand::RngExt;
 use serde_json::{Value, json};
 
 use super::display::progress_bar;
+use super::input::{Input, OtherColumns, Purpose};
 use super::lines::{self, Line};
 use super::settings::{Draft, SettingsFlags};
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, inference};
 use crate::api::{self, SampleItem};
 use crate::audit::{self, Goal, Part, Sample};
 use crate::model::Pace;
@@ -18,8 +19,8 @@ use crate::model::{Content, Invalid, Settings, SettingsSpec, limits};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Records as JSON lines, each with an optional `label`. Of over 10,000, that many are drawn
-    file: PathBuf,
+    #[command(flatten)]
+    input: Input,
     /// Find the least epsilon with this recall@10, and audit that
     #[arg(long, value_name = "SHARE", conflicts_with = "max_mutual_information")]
     min_recall: Option<f64>,
@@ -55,9 +56,8 @@ impl Pace for Progress {
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
-    let lines = draw(arguments)?;
     let is_tuning = arguments.min_recall.or(arguments.max_mutual_information).is_some();
-    let spec = inferred(arguments, &lines, is_tuning)?;
+    let (spec, lines) = read(arguments, is_tuning)?;
     let mut settings = if is_tuning { api::tunable(spec)? } else { spec.try_into()? };
     let mut tuning = None;
     if is_tuning {
@@ -90,10 +90,28 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if has_setting { Ok(()) } else { Err("no setting meets the goal".into()) }
 }
 
-/// A uniform sample of the file's lines.
-fn draw(arguments: &Arguments) -> Result<Vec<Line>, Failure> {
+/// The settings, with what the flags leave open taken from the file, and a sample of its records.
+fn read(arguments: &Arguments, is_tuning: bool) -> Result<(SettingsSpec, Vec<Line>), Failure> {
+    let (input, bar) = (&arguments.input, progress_bar("reading", 0));
+    let mut draft = arguments.settings.draft()?.unwrap_or(Draft(json!({})));
+    let is_noisy = is_tuning || !draft.0["privacy"]["epsilon"].is_null();
+    draft.fill(json!({"privacy": {"mode": if is_noisy { "noise" } else { "encrypted" }}}));
+    if input.is_mapped() {
+        let spec = inference::completed(draft, input)?;
+        let lines = draw(
+            input.open(Purpose { settings: &spec, other_columns: OtherColumns::Label }, &bar)?,
+        )?;
+        return Ok((spec, lines));
+    }
+    // Items say what they are, even through a pipe.
+    let lines = draw(lines::read(lines::open(input.path(), &bar)?))?;
+    Ok((inferred(draft, &lines)?, lines))
+}
+
+/// A uniform sample.
+fn draw(lines: impl Iterator<Item = Result<Line, Failure>>) -> Result<Vec<Line>, Failure> {
     let (mut drawn, mut seen, random) = (Vec::new(), 0, &mut rand::rng());
-    for line in lines::read(lines::open(&arguments.file, &progress_bar("reading", 0))?) {
+    for line in lines {
         let line = line?;
         seen += 1;
         if drawn.len() < limits::BATCH {
@@ -124,16 +142,9 @@ fn sample(settings: &Settings, lines: &[Line]) -> Result<Sample, Failure> {
     })
 }
 
-fn inferred(
-    arguments: &Arguments,
-    lines: &[Line],
-    is_tuning: bool,
-) -> Result<SettingsSpec, Failure> {
+fn inferred(mut draft: Draft, lines: &[Line]) -> Result<SettingsSpec, Failure> {
     let first = item(lines.first().ok_or("the file has no records")?)?.0;
-    let mut draft = arguments.settings.draft()?.unwrap_or(Draft(json!({})));
-    let is_noisy = is_tuning || !draft.0["privacy"]["epsilon"].is_null();
-    let mode = if is_noisy { "noise" } else { "encrypted" };
-    let mut spec = json!({"kind": first.field(), "privacy": {"mode": mode}});
+    let mut spec = json!({"kind": first.field()});
     match first {
         Content::Vector(values) => spec["dim"] = values.len().into(),
         Content::Fields(_) => {

@@ -17,6 +17,7 @@ use self::sketcher::Sketcher;
 use super::{Failure, Outcome};
 use crate::api::KeepRule;
 use crate::cli::display::progress_bar;
+use crate::cli::format::{Compression, Format};
 use crate::matching::{self, Corpus, Dropped, Duplicates, Grouping, Preference, Ranking, Rule};
 use crate::model::{Pace, Payload};
 
@@ -74,9 +75,10 @@ impl Arguments {
     }
 
     fn check(&self) -> Outcome {
-        if !self.lines && (self.has_extension("csv") || self.has_extension("tsv")) {
-            return Err("CSV is not read. Convert it to JSON lines, or pass --lines to compare \
-                        whole rows as text"
+        let is_table = Format::of(&self.file) != Format::Jsonl && !self.lines;
+        if is_table || Compression::of(&self.file).is_some() {
+            return Err("only plain JSON lines or text are read. Pipe them in, or pass --lines to compare \
+                        whole rows as text, or `nearveil import` the file and run `nearveil duplicates`"
                 .into());
         }
         self.preference()?;

@@ -130,7 +130,8 @@ pub fn run(Arguments { remote, output, format }: &Arguments) -> Outcome {
     let described = client.get(&path)?;
     let source = Source { client, path, count: described["count"].as_u64().unwrap_or(0) };
     let (settings, output) = (settings_in(described)?, output.as_deref());
-    if !settings.keeps_content() {
+    let is_array = format.or(output.map(Format::of)) == Some(Format::Npy);
+    if !settings.keeps_content() && !is_array {
         eprintln!(
             "this collection keeps only sketches, so only ids and payloads are written; a snapshot copies it all"
         );

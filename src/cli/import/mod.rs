@@ -1,4 +1,3 @@
-mod creation;
 mod resume;
 
 use std::sync::mpsc;
@@ -12,7 +11,7 @@ use super::lines::{self, Line};
 use super::places::Remote;
 use super::secret::settings_in;
 use super::settings::SettingsFlags;
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, collections, inference};
 use crate::api::{self, NewItem};
 use crate::client::{Client, ClientError};
 use crate::crypto::Key;
@@ -25,9 +24,9 @@ pub struct Arguments {
     remote: Remote,
     #[command(flatten)]
     input: Input,
-    /// What to do with an id that is stored
-    #[arg(long, default_value = "replace", value_parser = ["replace", "skip", "fail"])]
-    if_exists: String,
+    /// What to do with an id that is stored [default: replace]
+    #[arg(long, value_parser = ["replace", "skip", "fail"])]
+    if_exists: Option<String>,
     /// Start from the top, even if an import of this file was cut short
     #[arg(long)]
     restart: bool,
@@ -49,7 +48,12 @@ fn other_columns(settings: &Settings) -> OtherColumns {
 pub fn run(arguments: &Arguments) -> Outcome {
     let ((client, path), input) = (arguments.remote.connect()?, &arguments.input);
     let described = match arguments.settings.draft()? {
-        Some(draft) => client.put(&path, serde_json::json!(creation::completed(draft, input)?))?,
+        Some(draft) => {
+            let spec = inference::completed(draft, input)?;
+            let described = client.put(&path, serde_json::json!(spec))?;
+            eprint!("{}", collections::overview(std::slice::from_ref(&described)));
+            described
+        }
         None => client.get(&path).map_err(|error| match error {
             ClientError::Refused { status: 404, .. } => {
                 "there is no such collection; to create it, add --mode encrypted or another".into()
@@ -65,21 +69,30 @@ pub fn run(arguments: &Arguments) -> Outcome {
 
     let bar = progress_bar("importing", 0);
     let mut items = input.open(purpose, &bar)?;
-    if items.numbers_rows()
+    // `sketch` writes row numbers as ids, which only the first of them gives away.
+    let is_row_zero = |line: &Line| {
+        let record =
+            api::parse::<NewItem>(line.text.as_bytes()).ok().and_then(|it| it.into_record().ok());
+        record.is_some_and(|it| it.id.as_str() == "0" && it.content.field() == "sketch")
+    };
+    let numbers_rows = items.numbers_rows()
+        || (arguments.if_exists.is_none() && items.first().is_some_and(is_row_zero));
+    if numbers_rows
         && input.id_prefix.is_none()
         && described["count"] != 0
         && !bookmark.is_of_this_file
     {
-        return Err(ROW_NUMBERS_COULD_REPLACE.into());
+        let sketches = "these sketches' ids start at 0, as row numbers do, and could replace items that the \
+                        collection has; pass an --id-prefix for this file, or --if-exists replace";
+        return Err(if items.numbers_rows() { ROW_NUMBERS_COULD_REPLACE } else { sketches }.into());
     }
-    let numbers_rows = items.numbers_rows();
     if let stored @ 1.. = bookmark.pass_over_stored(&mut items, arguments.restart)? {
         bar.suspend(|| eprintln!("resuming after {stored} records; --restart starts from the top"));
     }
     let mut sender = Sender {
         client,
         path,
-        if_exists: &arguments.if_exists,
+        if_exists: arguments.if_exists.as_deref().unwrap_or("replace"),
         settings: &settings,
         bookmark,
         counts: [0; 3],

@@ -1,15 +1,20 @@
 //! Finds the id, the content and the payload among a file's columns, by their names.
 
-use super::{Header, Input};
+use super::{Header, Input, OtherColumns, Purpose};
 use crate::cli::Failure;
-use crate::model::{KindName, SettingsSpec, SketchedBy};
+use crate::model::{KindName, SketchedBy};
 
 /// The fields of an item that hold content in a form of their own.
 const ENCODED_CONTENT: [&str; 3] = ["vector_b64", "sketch", "fields"];
 
+/// What else a column of vectors is often called.
+const EMBEDDINGS: [&str; 2] = ["embedding", "embeddings"];
+
 /// The columns to look for.
 pub struct Wanted<'a> {
     pub kind: KindName,
+    /// A query may be an array of one dimension. As a file to store, that is likelier a mistake.
+    pub takes_lone_vector: bool,
     /// Empty if the vectors are in another file.
     content: Vec<&'a str>,
     is_content_named: bool,
@@ -32,6 +37,9 @@ fn places(names: &[String], name: &str) -> Vec<usize> {
     };
     if let Some(start) = name.strip_suffix('*') {
         return numbered(names, start).into_iter().map(|(_, at)| at).collect();
+    }
+    if name == "column_1" && names.first().is_some_and(String::is_empty) {
+        return vec![0];
     }
     let (exact, name) = (those(&|it| it == name), folded(name));
     if exact.is_empty() && !name.is_empty() { those(&|it| folded(it) == name) } else { exact }
@@ -68,6 +76,14 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The column in which pandas or R has written a frame's index.
+    pub fn index(&self) -> Option<usize> {
+        let is_it = |&at: &usize| {
+            (at == 0 && self.names[at].is_empty()) || self.names[at] == "__index_level_0__"
+        };
+        self.others.iter().map(|it| it.0).find(is_it)
+    }
+
     pub fn name(&self, at: usize) -> String {
         if self.names[at].is_empty() {
             format!("column_{}", at + 1)
@@ -78,7 +94,10 @@ impl Layout {
 }
 
 impl<'a> Wanted<'a> {
-    pub fn new(settings: &'a SettingsSpec, input: &'a Input) -> Result<Self, &'static str> {
+    pub fn new(
+        Purpose { settings, other_columns }: Purpose<'a>,
+        input: &'a Input,
+    ) -> Result<Self, &'static str> {
         let (kind, named) = (settings.kind, input.content_column.as_deref());
         let content: Vec<&str> = match (kind, named, &input.vectors) {
             (KindName::Vector, _, Some(_)) => Vec::new(),
@@ -93,6 +112,7 @@ impl<'a> Wanted<'a> {
         let usual_id = content.iter().all(|name| folded(name) != "id").then_some("id");
         Ok(Self {
             kind,
+            takes_lone_vector: other_columns == OtherColumns::Options,
             is_id_required: input.id_column.is_some() || content.is_empty(),
             id: input.id_column.as_deref().or(usual_id),
             takes_sketches: settings.sketched_by == Some(SketchedBy::Client),
@@ -117,7 +137,11 @@ impl<'a> Wanted<'a> {
         });
         let mut found =
             usable.filter_map(|name| Some((name, names.iter().position(|it| it == name)?)));
-        found.next().filter(|_| !self.is_content_named)
+        let embedding = || {
+            let at = names.iter().position(|name| EMBEDDINGS.contains(&folded(name).as_str()));
+            Some(("vector", at.filter(|_| self.kind == KindName::Vector && !has_usual())?))
+        };
+        found.next().or_else(embedding).filter(|_| !self.is_content_named)
     }
 
     /// The names that a header needs and this one lacks.
@@ -147,9 +171,12 @@ impl<'a> Wanted<'a> {
         if let Some(name) = required.next().or(absent_number.map(String::as_str)) {
             let is_content = self.kind != KindName::Fields && self.content.contains(&name);
             let advice = if is_content {
-                "; name the one that has the content with --content-column"
+                let kind = self.kind.name();
+                format!(
+                    "; for a {kind} collection, name the one that has the content with --content-column"
+                )
             } else {
-                ""
+                String::new()
             };
             return Err(place.blame(format!("no column is named {name}{advice}")));
         }

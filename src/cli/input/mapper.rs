@@ -23,6 +23,8 @@ pub struct Mapper<'a> {
     rows: usize,
     /// The other columns in which a value has been seen.
     filled: BTreeSet<String>,
+    /// Those of them that have held anything but a number written as text.
+    not_numeric: BTreeSet<usize>,
 }
 
 type Outcome<T = ()> = Result<T, String>;
@@ -72,6 +74,7 @@ impl<'a> Mapper<'a> {
             has_ids: None,
             rows: 0,
             filled: BTreeSet::new(),
+            not_numeric: BTreeSet::new(),
         })
     }
 
@@ -87,12 +90,27 @@ impl<'a> Mapper<'a> {
             OtherColumns::LeftOut(why) => {
                 format!("columns that stay on this machine: {names}. {why}")
             }
-            OtherColumns::Options => format!("columns that stay on this machine: {names}"),
+            OtherColumns::Options | OtherColumns::Label => {
+                format!("columns that stay on this machine: {names}")
+            }
         });
         let ids = self
             .numbers_rows()
             .then(|| "the file has no id column, so ids are row numbers from 0".into());
-        ids.into_iter().chain(others).collect()
+        ids.into_iter().chain(others).chain(self.numbers_as_text()).collect()
+    }
+
+    /// A filter on numbers would silently match none of them.
+    fn numbers_as_text(&self) -> Option<String> {
+        let layout =
+            self.layout.as_ref().filter(|_| self.other_columns == OtherColumns::Payload)?;
+        let numeric = layout
+            .others
+            .iter()
+            .filter(|it| !self.not_numeric.contains(&it.0) && Some(it.0) != layout.index());
+        let names = numeric.map(|it| layout.name(it.0)).filter(|name| self.filled.contains(name));
+        let names = Vec::from_iter(names.map(|name| name.escape_debug().to_string())).join(",");
+        (!names.is_empty()).then(|| format!("these are stored as strings; to filter on them as numbers, pass --number-columns {names}"))
     }
 
     pub fn of_object(&mut self, line: Line, vector: Option<Cell>) -> Result<Line, Failure> {
@@ -162,6 +180,16 @@ impl<'a> Mapper<'a> {
         if !has_options && *self.has_ids.get_or_insert(layout.id.is_some()) != layout.id.is_some() {
             return Err("some lines have an id, and some have none".into());
         }
+        if let (0, None, None, Some(at)) =
+            (self.rows, layout.id, &self.input.id_prefix, layout.index())
+            && matches!(&cells[at], Cell::Text(label) if label.parse::<u64>().is_err())
+            && !matches!(self.other_columns, OtherColumns::Options | OtherColumns::Label)
+        {
+            return Err(format!(
+                "the table's index may hold the ids; pass --id-column {}, or --id-prefix '' to number the rows",
+                layout.name(at)
+            ));
+        }
         let id = match layout.id.map(|at| &cells[at]) {
             None => self.rows.to_string(),
             Some(Cell::Text(id)) => id.clone(),
@@ -184,6 +212,12 @@ impl<'a> Mapper<'a> {
                 let Some(value) = take(&mut cells[at]).into_json() else { continue };
                 let _ = write!(text, ",{}:{value}", quoted(&layout.names[at]));
             }
+        } else if self.other_columns == OtherColumns::Label {
+            let label =
+                layout.others.iter().find(|it| layout.names[it.0].eq_ignore_ascii_case("label"));
+            if let Some(value) = label.and_then(|it| take(&mut cells[it.0]).into_json()) {
+                let _ = write!(text, r#","label":{value}"#);
+            }
         } else if let Some(payload) = self.payload(layout, cells)? {
             let _ = write!(text, r#","payload":{}"#, payload.replace(['\n', '\r'], " "));
         }
@@ -202,6 +236,13 @@ impl<'a> Mapper<'a> {
             layout.others.iter().map(|&(at, is_number)| (at, take(&mut cells[at]), is_number));
         for (at, cell, is_number) in others.chain(stray.map(|(at, cell)| (at, cell, false))) {
             let name = layout.name(at);
+            let is_plain_number = |text: &str| text.parse::<serde_json::Number>().is_ok();
+            match &cell {
+                _ if self.not_numeric.contains(&at) => {}
+                Cell::Text(text) if !is_number && is_plain_number(text) => {}
+                Cell::Empty => {}
+                _ => _ = self.not_numeric.insert(at),
+            }
             let value = match cell {
                 Cell::Text(text) if is_number && is_kept => {
                     let number = plainly(&text).parse::<serde_json::Number>();

@@ -1,4 +1,4 @@
-//! The file that `import`, `sketch` and `query` read. Whatever its format, they get JSON lines.
+//! The file that `import`, `sketch`, `query` and `audit` read. Whatever its format, they get JSON lines.
 //!
 //! A format needs only a reader that gives the names of its columns and rows of [`Cell`]s.
 //! [`Mapper`] makes items of those.
@@ -67,6 +67,8 @@ pub enum OtherColumns {
     LeftOut(&'static str),
     /// Those of JSON lines are a query's options. A table's are left out.
     Options,
+    /// The one named `label` is an audit's, and the rest are left out.
+    Label,
 }
 
 enum Cell {
@@ -103,12 +105,17 @@ pub struct Items<'a> {
 }
 
 impl Input {
-    fn path(&self) -> &PathBuf {
+    pub fn path(&self) -> &PathBuf {
         self.file.as_ref().expect("a command that may have no file checks first")
     }
 
     fn format(&self) -> Format {
         self.format.unwrap_or_else(|| Format::of(self.path()))
+    }
+
+    /// Whether the file has to be mapped for its records to be items.
+    pub fn is_mapped(&self) -> bool {
+        self.format() != Format::Jsonl || self.content_column.is_some() || self.vectors.is_some()
     }
 
     pub fn can_be_read_again(&self) -> bool {
@@ -132,7 +139,7 @@ impl Input {
         let (header, rows) = match self.format() {
             Format::Jsonl => return Ok((None, Rows::Objects(Box::new(lines::read(open()?))))),
             Format::Csv | Format::Tsv => delimited::read(open()?, wanted, self.quotes, notes)?,
-            Format::Npy => npy::read(open()?)?.1,
+            Format::Npy => npy::read(open()?, wanted.takes_lone_vector)?.1,
             Format::Parquet => parquet::read(self.path(), wanted, bar)?,
         };
         Ok((Some(header), Rows::Table(rows)))
@@ -144,7 +151,7 @@ impl Input {
         purpose: Purpose<'a>,
         bar: &ProgressBar,
     ) -> Result<Items<'a>, Failure> {
-        let (wanted, mut notes) = (Wanted::new(purpose.settings, self)?, Vec::new());
+        let (wanted, mut notes) = (Wanted::new(purpose, self)?, Vec::new());
         let (header, rows) = self.rows(&wanted, bar, &mut notes)?;
         let vectors =
             self.vectors.as_ref().map(|path| self.paired_vectors(path, &wanted)).transpose()?;
@@ -164,7 +171,7 @@ impl Input {
             return Err("--vectors needs the ids in a file, and not in a pipe".into());
         }
         let unseen = ProgressBar::hidden();
-        let (count, (_, vectors)) = npy::read(lines::open(path, &unseen)?)?;
+        let (count, (_, vectors)) = npy::read(lines::open(path, &unseen)?, false)?;
         let rows = match self.rows(wanted, &unseen, &mut Vec::new())?.1 {
             Rows::Objects(lines) => lines.map(|it| it.and(Ok(1))).sum::<Result<usize, _>>()?,
             Rows::Table(rows) => rows.map(|it| it.and(Ok(1))).sum::<Result<usize, _>>()?,

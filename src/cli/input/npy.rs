@@ -1,6 +1,6 @@
 //! Reads NumPy's `.npy`, as a table with one column of vectors.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Cursor, Read};
 
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
@@ -31,22 +31,44 @@ fn reader(dtype: &DType) -> Option<(usize, Widen)> {
     Some((size, widen))
 }
 
+/// An array that is stored column by column, as that of a pandas frame is, has to be held in memory.
+fn transposed(
+    mut file: impl Read,
+    rows: usize,
+    dim: usize,
+    size: usize,
+) -> Result<Vec<u8>, Failure> {
+    let mut columns = Vec::new();
+    if Some(file.read_to_end(&mut columns)?) != rows.checked_mul(dim * size) {
+        return Err("the file is not the size of its array".into());
+    }
+    let mut by_row = Vec::with_capacity(columns.len());
+    for row in 0..rows {
+        (0..dim)
+            .for_each(|at| by_row.extend_from_slice(&columns[(at * rows + row) * size..][..size]));
+    }
+    Ok(by_row)
+}
+
 /// The number of rows, and the table.
-pub fn read(mut file: Box<dyn BufRead>) -> Result<(usize, Table), Failure> {
+pub fn read(
+    mut file: Box<dyn BufRead>,
+    takes_lone_vector: bool,
+) -> Result<(usize, Table), Failure> {
     let header =
         NpyHeader::from_reader(&mut file).map_err(|it| format!("is not a .npy file: {it}"))?;
     let (size, widen) = reader(&header.dtype())
         .ok_or("the array must be of float16, float32, float64, uint8 or int8, little-endian; save it with .astype('<f4')")?;
-    let &[rows, dim] = header.shape() else {
-        return Err("the array must have two dimensions, with a vector in each row".into());
+    let (rows, dim) = match *header.shape() {
+        [rows, dim] => (rows, dim),
+        [dim] if takes_lone_vector => (1, dim),
+        _ => return Err("the array must have two dimensions, with a vector in each row".into()),
     };
-    if header.order() == Order::Fortran && rows > 1 && dim > 1 {
-        return Err(
-            "the array is stored column by column; save numpy.ascontiguousarray of it".into()
-        );
-    }
     if !(1..=limits::DIM as u64).contains(&dim) {
         return Err(format!("a row has {dim} values, and a vector has 1 to {}", limits::DIM).into());
+    }
+    if header.order() == Order::Fortran {
+        file = Box::new(Cursor::new(transposed(file, rows as usize, dim as usize, size)?));
     }
     let (rows, mut bytes) = (rows as usize, vec![0; dim as usize * size]);
     let vectors = (0..=rows).filter_map(move |row| {

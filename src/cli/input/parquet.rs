@@ -55,19 +55,27 @@ pub fn read(path: &Path, wanted: &Wanted, bar: &ProgressBar) -> Result<Table, Fa
         place: Place::Row(0),
         names: schema.root_schema().get_fields().iter().map(|it| it.name().into()).collect(),
     };
-    let holds_vectors = |at: usize, leaf: usize| {
+    // A struct, such as Spark's sparse vector, has other leaves that give its floats their meaning.
+    let only_leaf = |at: usize| {
+        let leaves =
+            (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == at);
+        <[_; 1]>::try_from(Vec::from_iter(leaves)).ok().map(|[leaf]| leaf)
+    };
+    let holds_vectors = |&leaf: &usize| {
         let column = schema.column(leaf);
-        schema.get_column_root_idx(leaf) == at
-            && column.max_rep_level() == 1
+        column.max_rep_level() == 1
             && matches!(column.physical_type(), Physical::FLOAT | Physical::DOUBLE)
     };
-    let mut vectors = match wanted.layout(header(), false)?.content {
+    let layout = wanted.layout(header(), false)?;
+    let mut vectors = match layout.content {
         ContentAt::Column("vector", at) => {
-            let leaf = (0..schema.num_columns()).find(|&leaf| holds_vectors(at, leaf));
+            let leaf = only_leaf(at).filter(holds_vectors);
             leaf.map(|leaf| (at, Vectors { file: for_vectors, leaf, next_group: 0, column: None }))
         }
         _ => None,
     };
+    let others = layout.others.iter().map(|it| it.0).chain(layout.payload);
+    let payload_names = Vec::from_iter(others.map(|at| layout.names[at].clone()));
     vectors.iter().for_each(|&(at, _)| _ = fields.remove(at));
     let has_others = !fields.is_empty();
     let others = Type::group_type_builder(schema.name())
@@ -81,7 +89,14 @@ pub fn read(path: &Path, wanted: &Wanted, bar: &ProgressBar) -> Result<Table, Fa
         let row =
             rows.as_mut().map(|rows| rows.next().ok_or("is missing")).transpose()?.transpose()?;
         let fields = row.into_iter().flat_map(|it| it.into_columns());
-        let mut cells = fields.map(|it| cell(it.1)).collect::<Result<Vec<_>, _>>()?;
+        let checked = |(name, field): (String, Field)| {
+            // In a payload bytes become base64, which as an id or as content would mean nothing.
+            if holds_bytes(&field) && !payload_names.contains(&name) {
+                return Err(format!("{name}: holds bytes; cast the column to string"));
+            }
+            Ok(cell(field)?)
+        };
+        let mut cells = fields.map(checked).collect::<Result<Vec<_>, _>>()?;
         if let Some((at, vectors)) = &mut vectors {
             cells.insert(*at, vectors.next()?);
         }
@@ -94,6 +109,13 @@ pub fn read(path: &Path, wanted: &Wanted, bar: &ProgressBar) -> Result<Table, Fa
     ))
 }
 
+fn holds_bytes(field: &Field) -> bool {
+    match field {
+        Field::ListInternal(list) => list.elements().iter().any(holds_bytes),
+        field => matches!(field, Field::Bytes(_)),
+    }
+}
+
 /// NaN is how pandas marks a missing number.
 fn cell(field: Field) -> Result<Cell, &'static str> {
     Ok(match field {
@@ -102,6 +124,10 @@ fn cell(field: Field) -> Result<Cell, &'static str> {
         Field::Float(f32::INFINITY | f32::NEG_INFINITY)
         | Field::Double(f64::INFINITY | f64::NEG_INFINITY) => {
             return Err("holds an infinite number, which JSON cannot");
+        }
+        // It would be written with a point at its end.
+        Field::Decimal(ref number) if number.scale() == 0 => {
+            Cell::Text(field.to_string().trim_end_matches('.').into())
         }
         // Widened, 0.1 would no longer equal 0.1 in a filter.
         Field::Float(number) if number.is_finite() => Cell::Json(format!("{number:?}")),

@@ -77,6 +77,10 @@ impl Survey {
             (Self::default(), BTreeSet::new(), Vec::new());
         for stored in collections {
             match LockedManifest::read(&*stored) {
+                // Anyone who can write to the storage could make such a one, with API keys in it.
+                Ok(found) if found.name.is_archive() && !found.needs_master_key() => {
+                    unreadable.push(("it is not under the master key".into(), stored))
+                }
                 Ok(found) if !names.insert(found.name.clone()) => {
                     let error = Error::damaged("another folder holds a collection of that name");
                     return Err(OpenError::Collection(stored.place(), error));

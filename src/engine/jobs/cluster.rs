@@ -46,6 +46,13 @@ fn check_size(items: usize, cut: Cut) -> std::result::Result<(), Invalid> {
     }
 }
 
+fn check_unsaturated(saturated: usize) -> std::result::Result<(), Invalid> {
+    let detail = format!(
+        "of these sketches, {saturated} would be too full to compare; use a collection with a larger typical_size"
+    );
+    if saturated == 0 { Ok(()) } else { Err(Invalid::new("", detail)) }
+}
+
 impl Engine {
     pub fn start_clustering(
         self: &Arc<Self>,
@@ -56,6 +63,7 @@ impl Engine {
     ) -> Result<Job> {
         collection.check_items_compare()?;
         check_size(collection.total_count()?.items, cut)?;
+        check_unsaturated(collection.saturated()?)?;
         if let Cut::Threshold(threshold) = cut {
             collection.settings().check_threshold(threshold)?;
         }
@@ -66,13 +74,7 @@ impl Engine {
             let mut roster = Roster::default();
             roster.read(&collection, &mut corpus, None, &Stage(pace, 0.0..0.05), |_| {})?;
             check_size(roster.ids.len(), cut)?;
-            if roster.saturated > 0 {
-                let detail = format!(
-                    "{} sketches are too full to compare; use a collection with a larger typical_size",
-                    roster.saturated
-                );
-                return Err(Invalid::new("", detail).into());
-            }
+            check_unsaturated(roster.saturated)?;
             let order = roster.scroll_order();
             let clustering =
                 matching::cluster(&corpus, &order, linkage, cut, &Stage(pace, 0.05..0.8))?;

@@ -14,7 +14,7 @@ use crate::engine::read::read_places;
 use crate::engine::write::plan::Change;
 use crate::engine::{Collection, Engine, Job, Result};
 use crate::matching::{self, Corpus, Dropped, Duplicates, Grouping, Preference, Ranking, Rule};
-use crate::model::{Pace, Stage};
+use crate::model::{Invalid, Pace, Stage};
 use crate::privacy::check_false_matches;
 use crate::store::RowNumber;
 
@@ -24,7 +24,7 @@ const FIRST_LOOK: usize = 256;
 
 #[derive(Debug, Clone, Default)]
 pub struct Dedup {
-    /// By default the collection's.
+    /// By default the collection's, unless the duplicates are to be deleted.
     pub threshold: Option<f64>,
     pub keep: Preference,
     pub grouping: Grouping,
@@ -56,6 +56,7 @@ struct Group<'a> {
 /// What a dedup found. Its rows list the items to drop.
 #[derive(Serialize, ToSchema)]
 pub struct DedupResult<'a> {
+    threshold: f64,
     items: usize,
     duplicates: usize,
     share_removed: f64,
@@ -89,6 +90,10 @@ impl Engine {
         let Dedup { threshold, keep, grouping, apply } = dedup;
         let rule = Rule { threshold: collection.job_threshold(threshold)?, grouping };
         keep.check(collection.settings())?;
+        if apply && threshold.is_none() {
+            // The collection's only tunes its bands, and by default is far too low to delete by.
+            return Err(Invalid::new("threshold", "is required with apply").into());
+        }
         if apply {
             collection.check_scores_may_remove("apply")?;
             collection.check_false_matches_by_sample(rule.threshold)?;
@@ -204,6 +209,7 @@ impl Collection {
 
         let false_matches = roster.mean_false_match_chance() * pairs_among(items);
         let result = DedupResult {
+            threshold: rule.threshold,
             items,
             duplicates: dropped.len(),
             share_removed: dropped.len() as f64 / items.max(1) as f64,

@@ -85,7 +85,7 @@ impl Collection {
     /// scroll appears in it once, even if it is replaced meanwhile.
     pub fn scroll(&self, cursor: u64, limit: usize, filter: Option<&Filter>) -> Result<Page> {
         Invalid::unless_in("limit", limit, 1..=limits::BATCH)?;
-        filter.map_or(Ok(()), Filter::check_limits)?;
+        filter.map_or(Ok(()), |filter| filter.check(self.settings()))?;
         let question = AskPage { cursor, limit: limit + 1, filter: filter.cloned() };
         self.reading(|log| {
             let mut places = self.ask_every_shard(&question)?.concat();

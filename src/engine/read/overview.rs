@@ -12,8 +12,6 @@ pub struct Count {
     pub items: usize,
     /// A rebuild of an index is due or running.
     pub is_training: bool,
-    /// Something deleted or replaced is not yet purged.
-    pub has_garbage: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,15 +50,13 @@ impl Question for AskCrowding {
 impl Collection {
     /// Of this node's shard alone.
     pub fn own_count(&self) -> Count {
-        let has_garbage = self.peek(|state| state.garbage.since.is_some());
-        Count { items: self.count(), is_training: self.is_training(), has_garbage }
+        Count { items: self.count(), is_training: self.is_training() }
     }
 
     pub fn total_count(&self) -> Result<Count> {
         let add = |a: Count, b: Count| Count {
             items: a.items + b.items,
             is_training: a.is_training || b.is_training,
-            has_garbage: a.has_garbage || b.has_garbage,
         };
         Ok(self.ask_every_shard(&AskCount)?.into_iter().fold(Count::default(), add))
     }
@@ -86,6 +82,11 @@ impl Collection {
         Ok(self.leakage_of(&self.ask_every_shard(&AskCrowding)?))
     }
 
+    /// The noisy sketches that are too full to match anything.
+    pub(in crate::engine) fn saturated(&self) -> Result<usize> {
+        Ok(self.ask_every_shard(&AskCrowding)?.iter().filter_map(|it| it.saturated).sum())
+    }
+
     fn leakage_of(&self, shards: &[Crowding]) -> Report {
         let facts = Facts {
             items: shards.iter().map(|it| it.items).sum(),
@@ -95,6 +96,8 @@ impl Collection {
             saturated: shards.iter().map(|it| it.saturated).sum(),
             key_shares_device: self.key_shares_device && !self.settings().has_owner_key(),
         };
-        leakage::report(self.settings(), self.guard.mechanism(), &facts)
+        let mechanism = self.guard.mechanism();
+        let curve = self.collision_curve.get_or_init(|| leakage::collision_curve(mechanism));
+        leakage::report(self.settings(), mechanism, &facts, curve.clone())
     }
 }

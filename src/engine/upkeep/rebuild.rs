@@ -61,9 +61,9 @@ impl Collection {
     /// [`Engine::purge`](crate::engine::Engine::purge) clears the output of jobs too.
     pub fn purge(&self) -> Result<()> {
         loop {
-            // A shard that is missing may have garbage.
-            let may_be_clean = self.total_count().is_ok_and(|count| !count.has_garbage);
-            match self.purge_unless_clean(may_be_clean) {
+            // A database may hold other shards' garbage, or the rows of writes that failed. A new
+            // sealing key is what leaves those behind.
+            match self.purge_unless_clean(self.node.is_none()) {
                 Err(error) if error.is_busy() && !self.yield_and_is_closing() => {
                     std::thread::sleep(BUSY_PAUSE)
                 }

@@ -116,7 +116,7 @@ impl Collection {
     }
 
     pub fn delete_matching(&self, filter: &Filter) -> Result<usize> {
-        filter.check_limits()?;
+        filter.check(self.settings())?;
         let (_busy, turn) = (self.activity.writing(), self.take_turn()?);
         let mut ids = self.own_matching(&turn.writer, filter)?;
         let elsewhere = self.ask_other_shards(&AskIds(filter.clone()))?;

@@ -1,6 +1,6 @@
 //! Decides which log entries a group of changes becomes, each change seeing the ones before it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::screen::Screen;
 use crate::engine::read::facts::{Fact, Standing};
@@ -118,6 +118,14 @@ impl<'a> Plan<'a> {
         mut screen: Option<&mut Screen>,
     ) -> Result<Written> {
         if let Some(screen) = &mut screen {
+            if if_exists == IfExists::Fail && self.noise.is_some() {
+                // Which error a repeat gets would tell whether the first was admitted, and a batch
+                // that fails spends nothing.
+                let mut ids = HashSet::new();
+                if let Some(at) = releases.iter().position(|it| !ids.insert(it.id())) {
+                    return Err(Error::ItemExists(at));
+                }
+            }
             let is_due = |it: &&Release| !self.skips(self.standing(it.id()), if_exists);
             screen.expect(self.state, releases.iter().filter(is_due))?;
         }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::{Disk, Rows, append, commit, read_all, row, sealed};
-use crate::privacy::CollectionId;
+use crate::model::Id;
+use crate::privacy::{CollectionId, CollectionKeys, Entry, Sealer};
 use crate::store::{
-    Database, Extent, MemoryStore, READ_BYTES, Repository, Shard, Store, StoreError,
+    Address, Database, Extent, MemoryStore, READ_BYTES, Repository, Shard, Store, StoreError,
 };
 
 macro_rules! on_every_store {
@@ -28,6 +29,7 @@ on_every_store!(
     refuses_a_commit_that_is_not_at_the_head,
     keeps_gaps_in_the_numbers,
     keeps_rows_of_any_size,
+    fetches_rows_in_the_order_asked_and_never_the_wrong_one,
     reads_a_long_log_in_bounded_pieces,
     keeps_the_last_checkpoint_apart_from_the_rows,
     has_a_successor_that_starts_empty_and_outlives_it,
@@ -95,6 +97,20 @@ fn keeps_rows_of_any_size(store: Arc<dyn Store>) {
     for row in &rows {
         assert!(store.read(row.0..row.0 + 1).unwrap().iter().eq([row]), "row {}", row.0);
     }
+}
+
+fn fetches_rows_in_the_order_asked_and_never_the_wrong_one(store: Arc<dyn Store>) {
+    let sealer = Sealer::new(CollectionId([1; 16]), &CollectionKeys::generate(true));
+    let delete = |row: u64| Entry::Delete { id: Id::new(&row.to_string()).unwrap(), written_at: 0 };
+    let rows = Vec::from_iter(
+        (0..900).filter(|&row| row != 700).map(|row| (row, sealer.seal_entry(row, &delete(row)))),
+    );
+    store.commit(0..900, &rows).unwrap();
+    let address = |row: u64| Address { partition: sealer.partition(&delete(row)).unwrap(), row };
+    let asked = Vec::from_iter((100..600).chain([5, 5, 4, 699]));
+    let fetched = store.fetch(&Vec::from_iter(asked.iter().copied().map(address))).unwrap();
+    assert!(fetched.iter().eq(asked.iter().map(|&row| rows[row as usize].1.bytes())));
+    assert!(store.fetch(&[699, 700, 701].map(address)).is_err());
 }
 
 fn reads_a_long_log_in_bounded_pieces(store: Arc<dyn Store>) {

@@ -1,6 +1,7 @@
 //! Several nodes on one database. These need PostgreSQL, so `.ci/postgres` runs them.
 
 mod failures;
+mod fixture;
 mod replicas;
 mod setup;
 mod shards;

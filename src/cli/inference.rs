@@ -27,8 +27,7 @@ pub fn completed(mut draft: Draft, input: &Input) -> Result<SettingsSpec, Failur
     let is_telling = |error: &Failure| {
         !kinds.iter().any(|kind| error.to_string().contains(&format!("named {}", kind.name())))
     };
-    let unknown =
-        "no column is named vector, text or set; pass --kind with --content-column, or --fields";
+    let unknown = "no column is named vector, text or set; pass --kind with --content-column, or --fields, or for sketches the --settings that made them";
     match <[_; 1]>::try_from(fitting) {
         Ok([only]) => only,
         Err(none) if none.is_empty() => Err(errors.find(is_telling).unwrap_or(unknown.into())),
