@@ -146,7 +146,7 @@ fn payloads_are_passed_on_only_when_asked() {
     {
         let sketches =
             server.run(&format!("sketch c - --secret-file secret{flags}"), &items("text", 1));
-        server.run("import c -", &sketches.lines()).lines();
+        server.run("import c - --if-exists replace", &sketches.lines()).lines();
         assert_eq!(collection.scroll(json!({})), [stored]);
     }
 }

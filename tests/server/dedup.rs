@@ -247,9 +247,7 @@ fn saturated_sketches_are_counted_by_a_dedup_and_refused_by_a_clustering() {
     let collection = server.filled("c", settings("set", "noise"), &large);
     let job = collection.job("dedup", json!({}));
     assert!(job.rows.is_empty() && job.result["saturated"] == 3, "{}", job.result);
-    let started = collection.post("/cluster", json!({"clusters": 2})).expect(202);
-    let error = crate::support::wait_for("the job to fail", || {
-        server.get(started.header("location")).ok().get("error").cloned()
-    });
-    assert!(error.as_str().unwrap().contains("typical_size"), "{error}");
+    assert!(
+        collection.post("/cluster", json!({"clusters": 2})).invalid("").contains("typical_size")
+    );
 }
