@@ -25,9 +25,9 @@ class Guarded(Nearveil):
         return [*super().command(), "--api-key-file", self.folder / "admin"]
 
 
-def measure(deadline: float) -> list[Timing]:
+def measure(timeout: float) -> list[Timing]:
     with Guarded() as server:
-        it = Subject(server, LABEL, 0, deadline, server.api_key)
+        it = Subject(server, LABEL, 0, timeout, server.api_key)
         for name, path in ("health", "/healthz"), ("ready", "/readyz"), ("info", "/v1/info"):
             it.read(name, [("GET", path)], by_kind=False)
         create: Call = ("POST", "/v1/keys", {"scopes": ["query"]})

@@ -1,4 +1,4 @@
-"""Times one operation after another within a budget, and keeps what it finds."""
+"""Times one operation after another, and keeps what it finds."""
 
 import re
 import signal
@@ -19,7 +19,7 @@ from .yardsticks import NOTHING, Cost
 T = TypeVar("T")
 Growth = Literal["constant", "sqrt", "linear", "quadratic"]
 Outcome = Literal["done", "timed out", "refused", "failed"]
-REPEAT_SECONDS, LEAST_TIMEOUT = 0.04, 3
+REPEAT_SECONDS = 0.04
 
 
 class OverdueError(Exception):
@@ -76,7 +76,7 @@ class Meter:
     label: str
     client: Client
     records: int
-    deadline: float
+    timeout: float
     timings: dict[str, Timing] = field(default_factory=dict)
 
     def time(
@@ -95,7 +95,7 @@ class Meter:
         outcome: Outcome = "done"
         began = start = time.perf_counter()
         try:
-            with _limited(max((self.deadline - time.monotonic()) / 2, LEAST_TIMEOUT)):
+            with _limited(self.timeout):
                 self.client.reconnect()
                 for run in [runs] if callable(runs) else runs:
                     start = time.perf_counter()

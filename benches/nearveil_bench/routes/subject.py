@@ -31,12 +31,12 @@ def _poll(condition: Callable[[], bool]) -> None:
 
 class Subject:
     def __init__(
-        self, server: Nearveil, label: str, count: int, deadline: float, api_key: str = ""
+        self, server: Nearveil, label: str, count: int, timeout: float, api_key: str = ""
     ) -> None:
         self.server, self.count, self.folder = server, count, server.folder
         self.url = f"http://{HOST}:{server.port}"
         self.client = Client(server.port, api_key)
-        self.meter = Meter(label, self.client, count, deadline)
+        self.meter = Meter(label, self.client, count, timeout)
         self.trip = yardsticks.typical("trip", self.prepared(("GET", "/healthz")), 300)
         self.launch = yardsticks.typical("launch", partial(self.command, "--version"))
 
@@ -130,8 +130,8 @@ class Subject:
 class CollectionSubject(Subject):
     """Its collection `main` is of one kind and mode."""
 
-    def __init__(self, server: Nearveil, kind: str, mode: str, count: int, deadline: float) -> None:
-        super().__init__(server, f"{kind}-{mode}", count, deadline)
+    def __init__(self, server: Nearveil, kind: str, mode: str, count: int, timeout: float) -> None:
+        super().__init__(server, f"{kind}-{mode}", count, timeout)
         self.kind, self.mode, self.settings = kind, mode, records.settings(kind, mode)
         self.lossy = mode in ("randomized", "noise")
         self.lossy_sets = self.lossy and kind != "vector"

@@ -1,8 +1,7 @@
-"""Runs every operation on each kind and mode, within one budget of time."""
+"""Runs every operation on each kind and mode."""
 
 import os
 import signal
-import time
 
 from ..common import BenchError
 from ..cores import ALL
@@ -13,7 +12,7 @@ from ..routes.meter import Timing, documented_routes
 from ..routes.subject import CollectionSubject
 from ..routes.yardsticks import NOTHING
 
-SMALL, GRACE_SECONDS = records.BLOCK, 15
+SMALL = records.BLOCK
 LABELS = [f"{kind}-{mode}" for kind in records.KINDS for mode in records.MODES]
 STEPS = (
     storage.load,
@@ -29,14 +28,12 @@ STEPS = (
 )
 
 
-def _measure(label: str, count: int, deadline: float) -> list[Timing]:
+def _measure(label: str, count: int, timeout: float) -> list[Timing]:
     kind, mode = label.split("-")
     with Nearveil(ALL) as server:
-        it = CollectionSubject(server, kind, mode, count, deadline)
+        it = CollectionSubject(server, kind, mode, count, timeout)
         try:
             for step in STEPS:
-                if time.monotonic() > deadline + GRACE_SECONDS:
-                    raise BenchError("its time is up")
                 it.client.reconnect()
                 step(it)
         except (BenchError, OSError) as error:
@@ -52,7 +49,7 @@ def _measure(label: str, count: int, deadline: float) -> list[Timing]:
 def routes() -> Findings:
     """Every route and command at 1,000 and 1,000,000 records, beside what it should cost."""
     large = int(os.environ.get("NEARVEIL_BENCH_RECORDS", 1_000_000))
-    seconds = float(os.environ.get("NEARVEIL_BENCH_SECONDS", 840))
+    seconds = float(os.environ.get("NEARVEIL_BENCH_SECONDS", 40))
     only = os.environ.get("NEARVEIL_BENCH_ONLY")
     chosen = only.split(",") if only else [general.LABEL, *LABELS]
     if unknown := set(chosen) - {general.LABEL, *LABELS}:
@@ -60,15 +57,10 @@ def routes() -> Findings:
     if large <= SMALL:
         raise BenchError(f"NEARVEIL_BENCH_RECORDS must be over {SMALL}")
 
-    end = time.monotonic() + seconds
-    labels = [label for label in LABELS if label in chosen]
-    for kind in {label.split("-")[0] for label in labels}:
-        records.file(kind, large)  # now, so that no one collection's share pays for it
     if general.LABEL in chosen:
-        table.save(general.LABEL, [general.measure(time.monotonic() + 30)])
-    for done, label in enumerate(labels):
-        deadline = time.monotonic() + (end - time.monotonic()) / (len(labels) - done)
-        table.save(label, [_measure(label, count, deadline) for count in (SMALL, large)])
+        table.save(general.LABEL, [general.measure(seconds)])
+    for label in (label for label in LABELS if label in chosen):
+        table.save(label, [_measure(label, count, seconds) for count in (SMALL, large)])
 
     saved = table.load()
     rows = table.rows(saved)
