@@ -5,46 +5,33 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::content::{ContentFields, Fields};
+use super::content::{ContentFields, Fields, with_content_fields};
 use super::list::List;
 use super::text::{Text, Token};
 use crate::audit::{Goal, Part, Sample};
 use crate::model::{Content, Invalid, Mode, Settings, SettingsSpec};
 
-/// A raw record, with exactly one of `vector`, `vector_b64`, `set`, `text` and `fields`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SampleItem<'a> {
-    /// Accepted so that items can be sent as they are, and not used. Nor is `payload`.
-    #[serde(rename = "id")]
-    #[schema(value_type = Option<String>)]
-    _id: Option<IgnoredAny>,
-    #[serde(rename = "payload")]
-    #[schema(value_type = Option<BTreeMap<String, serde_json::Value>>)]
-    _payload: Option<IgnoredAny>,
-    vector: Option<Vec<f32>>,
-    #[serde(borrow)]
-    #[schema(value_type = Option<String>)]
-    vector_b64: Option<Text<'a>>,
-    #[schema(value_type = Option<Vec<String>>)]
-    set: Option<Vec<Token<'a>>>,
-    #[schema(value_type = Option<String>)]
-    text: Option<Text<'a>>,
-    #[schema(value_type = Option<BTreeMap<String, String>>)]
-    fields: Option<Fields<'a>>,
-    /// A sensitive attribute for the audit to infer: a string, a number or a boolean.
-    label: Option<Value>,
+with_content_fields! {
+    /// A raw record, with exactly one of `vector`, `vector_b64`, `set`, `text` and `fields`.
+    pub struct SampleItem<'a> {
+        /// Accepted so that items can be sent as they are, and not used. Nor is `payload`.
+        #[serde(rename = "id")]
+        #[schema(value_type = Option<String>)]
+        _id: Option<IgnoredAny>,
+        #[serde(rename = "payload")]
+        #[schema(value_type = Option<BTreeMap<String, serde_json::Value>>)]
+        _payload: Option<IgnoredAny>,
+        /// A sensitive attribute for the audit to infer: a string, a number or a boolean.
+        label: Option<Value>,
+    }
 }
 
 impl<'a> SampleItem<'a> {
-    pub fn into_parts(self) -> Result<(Content<'a>, Option<String>), Invalid> {
-        let Self { vector, vector_b64, set, text, fields, label, .. } = self;
-        let content =
-            ContentFields { vector, vector_b64, set, text, fields, sketch: None }.into_content()?;
-        let content = content.ok_or_else(|| {
+    pub fn into_parts(mut self) -> Result<(Content<'a>, Option<String>), Invalid> {
+        let content = self.take_content(None).into_content()?.ok_or_else(|| {
             Invalid::new("", "give one of vector, vector_b64, set, text and fields")
         })?;
-        match label {
+        match self.label {
             Some(Value::Array(_) | Value::Object(_)) => {
                 Err(Invalid::new("label", "must be a string, a number or a boolean"))
             }

@@ -43,6 +43,44 @@ impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for Entries<'a, V> {
     }
 }
 
+/// Declares a request that has the fields of raw content besides its own, and can give them up.
+/// serde's `flatten` would do, but it buffers the body and lets unknown fields through.
+macro_rules! with_content_fields {
+    ($(#[$($attribute:tt)*])* $visibility:vis struct $name:ident<$a:lifetime> { $($own:tt)* }) => {
+        #[derive(Deserialize, ToSchema)]
+        #[serde(deny_unknown_fields)]
+        $(#[$($attribute)*])*
+        $visibility struct $name<$a> {
+            $($own)*
+            vector: Option<Vec<f32>>,
+            /// Little-endian f32 values in base64: much faster to parse than `vector`.
+            #[serde(borrow)]
+            #[schema(value_type = Option<String>)]
+            vector_b64: Option<Text<$a>>,
+            #[schema(value_type = Option<Vec<String>>)]
+            set: Option<Vec<Token<$a>>>,
+            #[schema(value_type = Option<String>)]
+            text: Option<Text<$a>>,
+            #[schema(value_type = Option<BTreeMap<String, String>>)]
+            fields: Option<Fields<$a>>,
+        }
+
+        impl<$a> $name<$a> {
+            fn take_content(&mut self, sketch: Option<Text<$a>>) -> ContentFields<$a> {
+                ContentFields {
+                    vector: self.vector.take(),
+                    vector_b64: self.vector_b64.take(),
+                    set: self.set.take(),
+                    text: self.text.take(),
+                    fields: self.fields.take(),
+                    sketch,
+                }
+            }
+        }
+    };
+}
+pub(super) use with_content_fields;
+
 pub struct ContentFields<'a> {
     pub vector: Option<Vec<f32>>,
     pub vector_b64: Option<Text<'a>>,

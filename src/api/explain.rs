@@ -3,39 +3,27 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::content::{ContentFields, Fields};
+use super::content::{ContentFields, Fields, with_content_fields};
 use super::text::{Text, Token};
 use crate::engine::{Explanation, Listing};
 use crate::model::{Invalid, Subject};
 
-/// Exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and `id`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct ExplainSide<'a> {
-    vector: Option<Vec<f32>>,
-    /// Little-endian f32 values in base64.
-    #[serde(borrow)]
-    #[schema(value_type = Option<String>)]
-    vector_b64: Option<Text<'a>>,
-    #[schema(value_type = Option<Vec<String>>)]
-    set: Option<Vec<Token<'a>>>,
-    #[schema(value_type = Option<String>)]
-    text: Option<Text<'a>>,
-    #[schema(value_type = Option<BTreeMap<String, String>>)]
-    fields: Option<Fields<'a>>,
-    /// Always refused: a sketch has no elements to show.
-    #[schema(value_type = Option<String>)]
-    sketch: Option<Text<'a>>,
-    /// A stored item, in a collection that keeps content.
-    #[schema(value_type = Option<String>)]
-    id: Option<Token<'a>>,
+with_content_fields! {
+    /// Exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and `id`.
+    struct ExplainSide<'a> {
+        /// Always refused: a sketch has no elements to show.
+        #[schema(value_type = Option<String>)]
+        sketch: Option<Text<'a>>,
+        /// A stored item, in a collection that keeps content.
+        #[schema(value_type = Option<String>)]
+        id: Option<Token<'a>>,
+    }
 }
 
 impl<'a> ExplainSide<'a> {
-    fn into_subject(self, side: &str) -> Result<Subject<'a>, Invalid> {
-        let Self { vector, vector_b64, set, text, fields, sketch, id } = self;
-        let content = ContentFields { vector, vector_b64, set, text, fields, sketch };
-        content.into_subject(id).map_err(|error| error.within(side))
+    fn into_subject(mut self, side: &str) -> Result<Subject<'a>, Invalid> {
+        let sketch = self.sketch.take();
+        self.take_content(sketch).into_subject(self.id).map_err(|error| error.within(side))
     }
 }
 

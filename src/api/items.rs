@@ -7,48 +7,37 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::content::{ContentFields, Fields};
+use super::content::{ContentFields, Fields, with_content_fields};
 use super::filter::{self, FilterSpec};
 use super::list::List;
 use super::text::{Text, Token};
 use crate::engine::{Duplicate, Page, Written};
 use crate::model::{Content, Filter, Id, IfExists, Invalid, Item, Payload, Record};
 
-/// An item to store, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and
-/// `sketch`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewItem<'a> {
-    /// Up to 512 bytes. A JSON integer is taken as its decimal spelling.
-    #[serde(borrow)]
-    #[schema(value_type = String)]
-    id: Token<'a>,
-    vector: Option<Vec<f32>>,
-    /// Little-endian f32 values in base64: much faster to parse than `vector`.
-    #[schema(value_type = Option<String>)]
-    vector_b64: Option<Text<'a>>,
-    #[schema(value_type = Option<Vec<String>>)]
-    set: Option<Vec<Token<'a>>>,
-    #[schema(value_type = Option<String>)]
-    text: Option<Text<'a>>,
-    #[schema(value_type = Option<BTreeMap<String, String>>)]
-    fields: Option<Fields<'a>>,
-    /// From `nearveil sketch`, for a collection that is sketched by the client.
-    #[schema(value_type = Option<String>)]
-    sketch: Option<Text<'a>>,
-    /// Any object of up to 1 MiB, to filter on and read back.
-    #[schema(value_type = Option<BTreeMap<String, serde_json::Value>>)]
-    payload: Option<&'a RawValue>,
+with_content_fields! {
+    /// An item to store, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields` and
+    /// `sketch`.
+    pub struct NewItem<'a> {
+        /// Up to 512 bytes. A JSON integer is taken as its decimal spelling.
+        #[serde(borrow)]
+        #[schema(value_type = String)]
+        id: Token<'a>,
+        /// From `nearveil sketch`, for a collection that is sketched by the client.
+        #[schema(value_type = Option<String>)]
+        sketch: Option<Text<'a>>,
+        /// Any object of up to 1 MiB, to filter on and read back.
+        #[schema(value_type = Option<BTreeMap<String, serde_json::Value>>)]
+        payload: Option<&'a RawValue>,
+    }
 }
 
 impl<'a> NewItem<'a> {
-    pub fn into_record(self) -> Result<Record<'a>, Invalid> {
-        let Self { id, vector, vector_b64, set, text, fields, sketch, payload } = self;
-        let content =
-            ContentFields { vector, vector_b64, set, text, fields, sketch }.into_content()?;
-        let payload = payload.map(|json| Payload::new(json.get())).transpose();
+    pub fn into_record(mut self) -> Result<Record<'a>, Invalid> {
+        let sketch = self.sketch.take();
+        let content = self.take_content(sketch).into_content()?;
+        let payload = self.payload.map(|json| Payload::new(json.get())).transpose();
         Ok(Record {
-            id: Id::new(&id.0).map_err(|error| error.within("id"))?,
+            id: Id::new(&self.id.0).map_err(|error| error.within("id"))?,
             content: content.ok_or_else(|| {
                 Invalid::new("", "give one of vector, vector_b64, set, text, fields and sketch")
             })?,

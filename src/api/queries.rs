@@ -4,58 +4,46 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::content::{ContentFields, Fields};
+use super::content::{ContentFields, Fields, with_content_fields};
 use super::filter::{self, FilterSpec};
 use super::items::raw_payload;
 use super::list::List;
 use super::text::{Text, Token};
 use crate::model::{Answer, Hit, Invalid, Measure, Query};
 
-/// A search, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields`, `sketch`
-/// and `id`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = Query, examples(json!({"vector": [0.1, 0.9], "k": 5})))]
-pub struct QueryRequest<'a> {
-    vector: Option<Vec<f32>>,
-    /// Little-endian f32 values in base64: much faster to parse than `vector`.
-    #[serde(borrow)]
-    #[schema(value_type = Option<String>)]
-    vector_b64: Option<Text<'a>>,
-    #[schema(value_type = Option<Vec<String>>)]
-    set: Option<Vec<Token<'a>>>,
-    #[schema(value_type = Option<String>)]
-    text: Option<Text<'a>>,
-    #[schema(value_type = Option<BTreeMap<String, String>>)]
-    fields: Option<Fields<'a>>,
-    /// From `nearveil sketch`, for a collection that is sketched by the client.
-    #[schema(value_type = Option<String>)]
-    sketch: Option<Text<'a>>,
-    /// A stored item to search with. It is left out of its own hits.
-    #[schema(value_type = Option<String>)]
-    id: Option<Token<'a>>,
-    /// The most hits. Default 10, or 10,000 with `threshold`.
-    #[schema(value_type = Option<u32>, minimum = 1, maximum = 10000)]
-    k: Option<f64>,
-    /// Keep scores at least this good. For `l2` that is distances at most this.
-    threshold: Option<f64>,
-    /// Vectors: the recall@k to aim for, above 0 and at most 1. Default 0.95.
-    recall: Option<f64>,
-    /// Compare with everything stored.
-    exact: Option<bool>,
-    #[schema(value_type = Option<FilterSpec>)]
-    filter: Option<&'a RawValue>,
-    /// Sets, text and fields. Default `jaccard`.
-    measure: Option<Measure>,
-    with_payload: Option<bool>,
+with_content_fields! {
+    /// A search, with exactly one of `vector`, `vector_b64`, `set`, `text`, `fields`, `sketch`
+    /// and `id`.
+    #[schema(as = Query, examples(json!({"vector": [0.1, 0.9], "k": 5})))]
+    pub struct QueryRequest<'a> {
+        /// From `nearveil sketch`, for a collection that is sketched by the client.
+        #[schema(value_type = Option<String>)]
+        sketch: Option<Text<'a>>,
+        /// A stored item to search with. It is left out of its own hits.
+        #[schema(value_type = Option<String>)]
+        id: Option<Token<'a>>,
+        /// The most hits. Default 10, or 10,000 with `threshold`.
+        #[schema(value_type = Option<u32>, minimum = 1, maximum = 10000)]
+        k: Option<f64>,
+        /// Keep scores at least this good. For `l2` that is distances at most this.
+        threshold: Option<f64>,
+        /// Vectors: the recall@k to aim for, above 0 and at most 1. Default 0.95.
+        recall: Option<f64>,
+        /// Compare with everything stored.
+        exact: Option<bool>,
+        #[schema(value_type = Option<FilterSpec>)]
+        filter: Option<&'a RawValue>,
+        /// Sets, text and fields. Default `jaccard`.
+        measure: Option<Measure>,
+        with_payload: Option<bool>,
+    }
 }
 
 impl<'a> QueryRequest<'a> {
-    pub fn into_query(self) -> Result<Query<'a>, Invalid> {
-        let Self { vector, vector_b64, set, text, fields, sketch, .. } = self;
-        let content = ContentFields { vector, vector_b64, set, text, fields, sketch };
+    pub fn into_query(mut self) -> Result<Query<'a>, Invalid> {
+        let sketch = self.sketch.take();
         Ok(Query {
-            subject: content.into_subject(self.id)?,
+            subject: self.take_content(sketch).into_subject(self.id)?,
             k: self.k.map(super::count),
             threshold: self.threshold,
             recall: self.recall,
