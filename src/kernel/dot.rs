@@ -131,7 +131,9 @@ fn distances_with<S: Simd>(
     out: &mut [Floats],
 ) {
     // A tile's sums must fit in the level's registers.
-    if S::u8s::LEN == 64 {
+    if rows.len() == 1 {
+        tiled_distances::<S, 1, 4>(simd, panels, planes, rows, out);
+    } else if S::u8s::LEN == 64 {
         tiled_distances::<S, 6, 4>(simd, panels, planes, rows, out);
     } else {
         tiled_distances::<S, 4, 1>(simd, panels, planes, rows, out);

@@ -181,10 +181,67 @@ fn estimate_with<S: Simd>(
         let sums = (even.0 + even.1).combine(odd.0 + odd.1).widen();
         let sums: f32x16<S> = sums.0.combine(sums.1).cast_signed().to_float();
 
-        let pairs: u32x16<S> = u8x64::load_array_ref(simd, &lines[sign_lines].0).bitcast();
-        let add = f32x16::from_bits(pairs & !MUL_MASK);
-        let mul = f32x16::from_bits((pairs & MUL_MASK) << MUL_SHIFT);
+        let (add, mul) = unpacked(simd, &lines[sign_lines]);
         let against = (f32x16::splat(simd, tables.zero) - sums) * tables.unit;
         out.0 = mul.mul_add(against, add + visit.centroid_key).into();
     }
+}
+
+/// A search for the entries within a squared distance of the query.
+#[derive(Clone, Copy)]
+pub struct Within {
+    pub bound: f32,
+    /// A centroid's key errs by at most `per_distance` times its distance, plus `fixed`.
+    pub per_distance: f32,
+    pub fixed: f32,
+}
+
+/// Makes infinite the estimates of the entries that cannot be `within`. Returns whether any were.
+///
+/// For an entry at `d = q - y`, the formula errs by `(2r - mul sg).d`. Under the random rotation
+/// that has a deviation of about `0.6 mul |d|`, so the nearer an entry, the better its estimate.
+pub fn rule_out(
+    tables: &Tables,
+    arena: &[Line],
+    visits: &[Visit],
+    within: Within,
+    estimates: &mut [Floats],
+) -> bool {
+    dispatch!(level(), simd => rule_out_with(simd, tables, arena, visits, within, estimates))
+}
+
+#[simd]
+fn rule_out_with<S: Simd>(
+    simd: S,
+    tables: &Tables,
+    arena: &[Line],
+    visits: &[Visit],
+    within: Within,
+    estimates: &mut [Floats],
+) -> bool {
+    const DEVIATIONS: f32 = 6.0;
+    let (lines, distance) = (tables.lines.len() + 1, within.bound.max(0.0).sqrt());
+    // Each look-up errs by up to half a unit, and equal coordinates make them all err alike.
+    let look_ups = 8.0 * tables.lines.len() as f32;
+    let per_mul = DEVIATIONS * 0.6 * distance + tables.unit * look_ups / 2.0;
+    let mut any = 0;
+    for (visit, estimates) in visits.iter().zip(estimates) {
+        // No entry within the bound has a longer residual. `mul` is rounded by up to 1/64.
+        let reach = visit.centroid_key.max(0.0).sqrt() + distance;
+        let limit = within.bound + within.fixed + reach * (within.per_distance + reach / 30.0);
+        let (add, mul) = unpacked(simd, &arena[(visit.block as usize + 1) * lines - 1]);
+        let limits = mul.mul_add(per_mul, add.abs().mul_add(1.0 / 1024.0, limit));
+        let values = f32x16::load_array_ref(simd, &estimates.0);
+        let is_out = values.simd_gt(limits);
+        any |= is_out.to_bitmask();
+        estimates.0 = is_out.select(f32x16::splat(simd, f32::INFINITY), values).into();
+    }
+    any != 0
+}
+
+/// A block's `add` and `mul`.
+#[inline(always)]
+fn unpacked<S: Simd>(simd: S, pairs: &Line) -> (f32x16<S>, f32x16<S>) {
+    let pairs: u32x16<S> = u8x64::load_array_ref(simd, &pairs.0).bitcast();
+    (f32x16::from_bits(pairs & !MUL_MASK), f32x16::from_bits((pairs & MUL_MASK) << MUL_SHIFT))
 }

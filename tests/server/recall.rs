@@ -3,7 +3,9 @@
 use rand::RngExt;
 use serde_json::{Value, json};
 
-use crate::support::{Collection, Server, ids, merged, point, random, settings, vector_b64};
+use crate::support::{
+    Collection, Server, ids, merged, point, random, scores, settings, vector_b64,
+};
 
 const DIM: usize = 64;
 pub const ITEMS: usize = 10_000;
@@ -116,6 +118,41 @@ fn check(metric: &str, mode: &str) {
     collection.wait_until_trained();
     assert!(collection.metric("trainings_total") >= 1.0);
     trial.assert_recall(json!({}), |id| id % 2 == 0, LOWEST_RECALL);
+}
+
+/// Such a search drops entries on their sketches alone. Its margin is thinnest for a hit right at
+/// the threshold, in few dimensions, and in clusters that are tight or far from the centre.
+#[test]
+fn a_threshold_at_the_nearest_item_finds_it() {
+    let server = Server::new();
+    let shapes = [(2, 0.3), (5, 0.01), (64, 1.0), (64, 0.003), (200, 0.3)];
+    for (metric, (dim, spread)) in
+        ["cosine", "l2"].into_iter().flat_map(|it| shapes.map(|shape| (it, shape)))
+    {
+        let shape = json!({"dim": dim, "metric": metric});
+        let name = format!("{metric}-{dim}-{}", spread * 1000.0);
+        let collection = server.create(&name, merged(settings("vector", "none"), shape));
+        let mut random = random(2);
+        let mut near = |centre: &[f32], by: f32| -> Vec<f32> {
+            centre.iter().map(|it| it + by * random.random_range(-1.0..1.0)).collect()
+        };
+        let centres = Vec::from_iter((0..20).map(|_| near(&vec![0.0; dim], 1.0)));
+        let items = Vec::from_iter((0..3000).map(|at| near(&centres[at % 20], spread)));
+        let item = |(id, it): (usize, &Vec<f32>)| json!({"id": id, "vector_b64": vector_b64(it)});
+        collection.insert(items.iter().enumerate().map(item));
+        collection.wait_until_trained();
+
+        let moved = |at: usize| near(&items[at], spread * [0.0, 0.01, 0.3][at % 3]);
+        let queries = Vec::from_iter((0..600).map(moved).map(|it| json!({"vector": it, "k": 1})));
+        let exact = collection
+            .query_batch(queries.iter().map(|it| merged(it.clone(), json!({"exact": true}))));
+        let at_its_score = |(query, answer)| {
+            merged(query, json!({"threshold": scores(answer)[0], "recall": 0.99}))
+        };
+        let found = collection.query_batch(queries.into_iter().zip(&exact).map(at_its_score));
+        let missed = found.iter().filter(|answer| ids(answer).is_empty()).count();
+        assert!(missed <= 6, "{name} missed {missed} of 600");
+    }
 }
 
 #[test]

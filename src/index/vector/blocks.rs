@@ -2,7 +2,7 @@
 
 use crate::index::Slot;
 use crate::kernel::quantize::Objective;
-use crate::kernel::scan::{self, ENTRIES_PER_BLOCK, Tables, Visit};
+use crate::kernel::scan::{self, ENTRIES_PER_BLOCK, Tables, Visit, Within};
 use crate::kernel::{Floats, Line, Slab, prefetch};
 
 /// An entry's place in the arena.
@@ -118,12 +118,23 @@ impl Blocks {
         tables: &Tables,
         visits: &[Visit],
         buffer: &'a mut Vec<Floats>,
-    ) -> &'a [Floats] {
+    ) -> &'a mut [Floats] {
         if buffer.len() < visits.len() {
             buffer.resize(visits.len(), Floats::ZERO);
         }
         scan::estimate(tables, &self.arena, visits, buffer);
-        &buffer[..visits.len()]
+        &mut buffer[..visits.len()]
+    }
+
+    /// See [`scan::rule_out`].
+    pub fn rule_out(
+        &self,
+        tables: &Tables,
+        visits: &[Visit],
+        within: Within,
+        estimates: &mut [Floats],
+    ) -> bool {
+        scan::rule_out(tables, &self.arena, visits, within, estimates)
     }
 
     /// The slots of the entries at `places` among the estimates for `visits`.

@@ -125,11 +125,18 @@ impl Centroids {
         visits: &mut Vec<Visit>,
     ) {
         let RouteScratch { estimates, shortlist: buckets, keys, selector } = scratch;
+        let scores_all = 2 * shortlist >= self.count();
+        if scores_all && query.objective == Objective::Distance {
+            self.panels.distances(query.planes(), &[0], keys);
+            let best = selector.smallest(keys, probes);
+            best.iter().for_each(|&bucket| blocks.prefetch(bucket));
+            return best.iter().for_each(|&it| blocks.visit(it, flat(keys)[it as usize], visits));
+        }
         buckets.clear();
-        if 2 * shortlist < self.count() {
-            buckets.extend(selector.smallest(self.estimate(query, estimates), shortlist));
-        } else {
+        if scores_all {
             buckets.extend(0..self.count() as u32);
+        } else {
+            buckets.extend(selector.smallest(self.estimate(query, estimates), shortlist));
         }
         buckets.iter().for_each(|&bucket| blocks.prefetch(bucket));
         keys.clear();

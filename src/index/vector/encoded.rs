@@ -2,7 +2,7 @@
 
 use super::Frame;
 use crate::kernel::dot::SignedBytes;
-use crate::kernel::quantize::{self, Objective};
+use crate::kernel::quantize::{self, Objective, Planes};
 use crate::kernel::scan::Tables;
 use crate::kernel::{Floats, Line};
 use crate::model::Metric;
@@ -32,5 +32,12 @@ impl EncodedQuery {
         self.bytes.set(high, scale);
         self.tables.set(&self.values);
         result
+    }
+
+    /// The query as the only row of some planes.
+    pub fn planes(&self) -> Planes<'_> {
+        let width = self.planes.len() / 2;
+        let (high, low) = self.planes.split_at(width);
+        Planes { width, high, low, scales: std::slice::from_ref(&self.bytes.scale) }
     }
 }

@@ -6,7 +6,11 @@
 use super::encoded::EncodedQuery;
 use crate::index::Slot;
 use crate::kernel::quantize::{self, Objective, Planes};
+use crate::kernel::scan::Within;
 use crate::kernel::{self, Floats, dot, flat_mut, select};
+
+/// Where squares underflow, every key ties.
+const LEAST_ERROR: f32 = f32::MIN_POSITIVE * 1e4;
 
 /// What a search is after: the `count` least keys that are at most `bound`.
 #[derive(Clone, Copy)]
@@ -15,6 +19,19 @@ pub struct Goal {
     pub bound: f32,
     /// Allow for the worst rounding possible, and not just the likely.
     pub is_certain: bool,
+}
+
+impl Goal {
+    /// What a scan may rule entries out by, if the goal limits their distance.
+    pub fn within(self, query: &EncodedQuery) -> Option<Within> {
+        let ErrorModel { linear, square, .. } = ErrorModel::new(false, self, query.planes().width);
+        let step = query.bytes.scale.step + query.least_step;
+        (self.bound.is_finite() && query.objective == Objective::Distance).then_some(Within {
+            bound: self.bound,
+            per_distance: 2.0 * linear * step,
+            fixed: square * step * step + LEAST_ERROR,
+        })
+    }
 }
 
 #[derive(Default)]
@@ -125,14 +142,12 @@ impl Ladder {
         let ErrorModel { query_share, record_share, linear, square } =
             ErrorModel::new(is_fine, goal, planes.width);
         let query_step = query.bytes.scale.step * query_share + query.least_step;
-        // Where squares underflow, every key ties.
-        let least_error = f32::MIN_POSITIVE * 1e4;
         let scales = slots.iter().map(|&slot| planes.scales[slot as usize]);
         if query.objective == Objective::Product {
             for (error, scale) in errors.iter_mut().zip(scales) {
                 let step = scale.step * record_share;
                 let reach = step + query_step * scale.norm.sqrt();
-                *error = 2.0 * (linear * reach + square * step * query_step) + least_error;
+                *error = 2.0 * (linear * reach + square * step * query_step) + LEAST_ERROR;
             }
             return;
         }
@@ -142,7 +157,7 @@ impl Ladder {
             || {
                 for (error, key) in errors.iter_mut().zip(keys) {
                     let step = *error * record_share + query_step;
-                    *error = step * (2.0 * linear * key.abs().sqrt() + square * step) + least_error;
+                    *error = step * (2.0 * linear * key.abs().sqrt() + square * step) + LEAST_ERROR;
                 }
             },
         );

@@ -113,7 +113,7 @@ impl VectorIndex {
             let testing = if scope.filter.is_some() { reach * FILTER_NANOSECONDS } else { 0.0 };
             let effort = effort(buckets, reach, query).filter(|it| it.cost + testing < budget)?;
             budget -= effort.cost + testing;
-            let passed = shortlist(buckets, effort, reach as usize, is_open, scope, scratch);
+            let passed = shortlist(buckets, effort, reach as usize, goal, is_open, scope, scratch);
             scanned += scratch.visits.len() * ENTRIES_PER_BLOCK;
             if passed < wanted {
                 dilution *= 2.0 * wanted as f32 / (passed as f32).max(0.25);
@@ -141,6 +141,7 @@ fn shortlist(
     buckets: &Buckets,
     effort: Effort,
     reach: usize,
+    goal: Goal,
     routes_exactly: bool,
     scope: &Scope,
     Scratch { query, route, visits, estimates, selector, seen, ladder }: &mut Scratch,
@@ -155,6 +156,9 @@ fn shortlist(
         visits,
     );
     let estimates = blocks.estimate(&query.tables, visits, estimates);
+    let within = goal.within(query);
+    let has_ruled_out =
+        within.is_some_and(|it| blocks.rule_out(&query.tables, visits, it, estimates));
 
     // A record may have several entries, and this many hold at least `reach` records.
     let length = (effort.shortlist.ceil() as usize).max(router.entries_per_record() * reach);
@@ -164,6 +168,10 @@ fn shortlist(
     seen.drop_repeats(slots);
     let listed = slots.len();
     slots.retain(|&slot| scope.allows(slot));
+    if has_ruled_out && listed < reach {
+        // The best `reach` go past the threshold, so looking further could add nothing.
+        return reach;
+    }
     if slots.len() + usize::from(scope.except.is_some()) >= listed {
         return slots.len();
     }

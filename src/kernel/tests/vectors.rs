@@ -6,7 +6,7 @@ use rand::RngExt;
 use super::{at_every_level, floats, random, same_at_every_level};
 use crate::kernel::dot::{self, Panels, SignedBytes};
 use crate::kernel::quantize::{self, Objective, Planes, Scale};
-use crate::kernel::scan::{self, ENTRIES_PER_BLOCK, Tables, Visit};
+use crate::kernel::scan::{self, ENTRIES_PER_BLOCK, Tables, Visit, Within};
 use crate::kernel::{Floats, Line, flat, rotate};
 
 const OBJECTIVES: [Objective; 2] = [Objective::Distance, Objective::Product];
@@ -228,6 +228,39 @@ fn plain_estimate(
     let tables = unit * if is_flat { groups / 2.0 } else { 1.5 * groups.sqrt() };
     let packing = mul * (along_query - along_centroid).abs() / 64.0 + add.abs() / 1024.0;
     (add - mul * along_query, packing + mul * tables)
+}
+
+#[test]
+fn a_bound_rules_out_far_entries_and_never_one_at_the_bound() {
+    for (width, apart, seed) in WIDTHS
+        .into_iter()
+        .flat_map(|it| (0..60).map(move |seed| (it, [0.0, 0.01, 0.2][seed as usize % 3], seed)))
+    {
+        let lines = 4 * width;
+        let plus = |a: &[Floats], b: Vec<Floats>| {
+            floats(&Vec::from_iter(flat(a).iter().zip(flat(&b)).map(|(a, b)| a + b)))
+        };
+        let squared_distance = |a: &[Floats], b: &[Floats]| {
+            flat(a).iter().zip(flat(b)).map(|(a, b)| (a - b).powi(2)).sum::<f32>()
+        };
+        let centroid = vector(1000 + seed, lines, 1.0);
+        let [near, far] = [2000, 3000].map(|it| plus(&centroid, vector(it + seed, lines, 1.0)));
+        let query = plus(&near, vector(4000 + seed, lines, apart + 1e-9));
+        let visits = [Visit { block: 0, centroid_key: squared_distance(&query, &centroid) }];
+        let within =
+            Within { bound: squared_distance(&query, &near), per_distance: 0.0, fixed: 0.0 };
+        at_every_level(|| {
+            let mut block = vec![Line::ZERO; scan::block_lines(width)];
+            for (entry, vector) in [&near, &far].into_iter().enumerate() {
+                scan::write_entry(&mut block, entry, vector, &centroid, Objective::Distance);
+            }
+            let (mut tables, mut out) = (Tables::default(), [Floats::ZERO]);
+            tables.set(&query);
+            scan::estimate(&tables, &block, &visits, &mut out);
+            assert!(scan::rule_out(&tables, &block, &visits, within, &mut out));
+            assert_eq!(out[0].0.map(f32::is_finite)[..2], [true, false], "{width} {seed}");
+        });
+    }
 }
 
 #[test]
