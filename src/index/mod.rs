@@ -95,10 +95,12 @@ impl Index {
                 Sketch::Set(sketch) => *sketch,
                 _ => mismatch(),
             })),
-            Self::Symbols(index) => sketches.iter().for_each(|sketch| match sketch {
-                Sketch::Symbols(sketch) => index.push(sketch),
-                _ => mismatch(),
-            }),
+            Self::Symbols(index) => {
+                index.append(&Vec::from_iter(sketches.iter().map(|sketch| match sketch {
+                    Sketch::Symbols(sketch) => *sketch,
+                    _ => mismatch(),
+                })))
+            }
         }
     }
 

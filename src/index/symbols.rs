@@ -33,21 +33,43 @@ impl SymbolIndex {
         self.mechanism.bins() * self.mechanism.bits_per_symbol()
     }
 
-    pub fn push(&mut self, sketch: &SymbolSketch) {
-        let (slot, per_tile) = (self.slots, self.planes_per_tile());
-        if slot.is_multiple_of(TILE) {
+    pub fn append(&mut self, mut sketches: &[&SymbolSketch]) {
+        while !sketches.is_empty() {
+            let word;
+            (word, sketches) = sketches.split_at(sketches.len().min(64 - self.slots % 64));
+            self.append_within_word(word);
+        }
+    }
+
+    /// A record has a bit in every plane of its tile, so it pays to gather several records' first.
+    fn append_within_word(&mut self, sketches: &[&SymbolSketch]) {
+        let (first, per_tile) = (self.slots, self.planes_per_tile());
+        let (bins, depth) = (self.mechanism.bins(), self.mechanism.bits_per_symbol());
+        let mut words = vec![0u64; per_tile];
+        kernel::vectorized(
+            #[inline(always)]
+            || {
+                for (bit, words) in words.chunks_exact_mut(bins).enumerate() {
+                    for (place, sketch) in (first % 64..).zip(sketches) {
+                        for (word, &symbol) in words.iter_mut().zip(sketch.symbols()) {
+                            *word |= (u64::from(symbol) >> bit & 1) << place;
+                        }
+                    }
+                }
+            },
+        );
+        if first.is_multiple_of(TILE) {
             self.planes.grow(per_tile);
         }
-        let bins = self.planes[slot / TILE * per_tile..]
-            .chunks_exact_mut(self.mechanism.bits_per_symbol());
-        for (planes, symbol) in bins.zip(sketch.symbols()) {
+        let tile = &mut self.planes[first / TILE * per_tile..];
+        for (bin, planes) in tile.chunks_exact_mut(depth).enumerate() {
             for (bit, plane) in planes.iter_mut().enumerate() {
-                plane[slot % TILE / 64] |= u64::from(symbol >> bit & 1) << (slot % 64);
+                plane[first % TILE / 64] |= words[bit * bins + bin];
             }
         }
-        self.slots += 1;
+        self.slots += sketches.len();
         if let Some(sizes) = &mut self.sizes {
-            sizes.push(sketch, &self.planes);
+            sketches.iter().for_each(|sketch| sizes.push(sketch, &self.planes));
         }
     }
 
@@ -113,12 +135,13 @@ impl SymbolIndex {
         // A negative estimate is shown as 0, so it meets a threshold of 0.
         let lowest = if query.threshold == Some(0.0) { 0.0 } else { f32::MIN };
         let mut best = Best::new(query, f32::MIN);
-        for (first, tile) in
-            (0..).step_by(TILE).zip(self.planes.chunks_exact(self.planes_per_tile()))
-        {
+        let mut tiles = self.planes.chunks_exact(self.planes_per_tile()).peekable();
+        for first in (0..self.slots).step_by(TILE) {
+            let tile = tiles.next().expect("every slot is in a tile");
+            let pair = [tile, tiles.peek().unwrap_or(&tile)];
             let (mut counters, mut matches) = ([Line::ZERO; 8], [Floats::ZERO; TILE / 16]);
             for wanted in probe.wanted.chunks(MOST_PER_PASS) {
-                count::add_symbols(&mut counters, tile, self.mechanism.bits_per_symbol(), wanted);
+                count::add_symbols(&mut counters, pair, self.mechanism.bits_per_symbol(), wanted);
                 count::drain(&mut counters, &mut matches);
             }
             let scores = &mut kernel::flat_mut(&mut matches)[..TILE.min(self.slots - first)];

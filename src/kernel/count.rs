@@ -4,7 +4,7 @@
 use fearless_simd::{dispatch, f32x16, mask8x64, prelude::*, u8x16, u8x64};
 use fearless_simd_macros::simd;
 
-use super::{Floats, Line, level};
+use super::{Floats, Line, level, prefetch};
 
 /// The most features that may be counted between two calls of [`drain`].
 pub const MOST_PER_PASS: usize = u8::MAX as usize;
@@ -38,9 +38,14 @@ pub struct Wanted {
 }
 
 /// For 512 records, counts the bins in which each has a wanted symbol. `tile` holds `depth` planes
-/// for each bin: one for each bit of the symbol, lowest first.
-pub fn add_symbols(counters: &mut [Line; 8], tile: &[Plane], depth: usize, wanted: &[Wanted]) {
-    dispatch!(level(), simd => add_symbols_with(simd, counters, tile, depth, wanted));
+/// for each bin: one for each bit of the symbol, lowest first. `next` is the tile to fetch meanwhile.
+pub fn add_symbols(
+    counters: &mut [Line; 8],
+    [tile, next]: [&[Plane]; 2],
+    depth: usize,
+    wanted: &[Wanted],
+) {
+    dispatch!(level(), simd => add_symbols_with(simd, counters, tile, next, depth, wanted));
 }
 
 #[simd]
@@ -48,11 +53,13 @@ fn add_symbols_with<S: Simd>(
     simd: S,
     counters: &mut [Line; 8],
     tile: &[Plane],
+    next: &[Plane],
     depth: usize,
     wanted: &[Wanted],
 ) {
     let mut counts = [u8x64::splat(simd, 0); 8];
     for &Wanted { bin, low, high } in wanted {
+        next[bin as usize * depth..][..depth].iter().for_each(prefetch);
         let planes = &tile[bin as usize * depth..][..depth];
         let within = if low == high { equal_to(planes, low) } else { between(planes, low, high) };
         for (count, within) in counts.iter_mut().zip(within) {

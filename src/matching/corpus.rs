@@ -59,11 +59,23 @@ impl<'a> Corpus<'a> {
 
     /// Lends a record's sketch, for any corpus but one of [`Sets`].
     pub(super) fn with_sketch<T>(&self, record: u32, take: impl FnOnce(Sketch) -> T) -> T {
-        let Held::Symbols(held, bits) = &self.held else {
-            return take(Sketch::Vector(self.vector(record)));
-        };
-        let sketch = SymbolSketch::unpacked(self.part(held, record), *bits);
-        take(Sketch::Symbols(&sketch.expect("it was packed here")))
+        match self.symbols(record) {
+            Some(symbols) => take(Sketch::Symbols(&symbols)),
+            None => take(Sketch::Vector(self.vector(record))),
+        }
+    }
+
+    /// The same for several.
+    pub(super) fn with_sketches(&self, records: &[u32], take: impl FnOnce(&[Sketch])) {
+        let symbols = Vec::from_iter(records.iter().map(|&record| self.symbols(record)));
+        take(&Vec::from_iter(records.iter().zip(&symbols).map(|(&record, symbols)| {
+            symbols.as_ref().map_or(Sketch::Vector(self.vector(record)), Sketch::Symbols)
+        })));
+    }
+
+    fn symbols(&self, record: u32) -> Option<SymbolSketch> {
+        let Held::Symbols(held, bits) = &self.held else { return None };
+        Some(SymbolSketch::unpacked(self.part(held, record), *bits).expect("it was packed here"))
     }
 
     /// Under randomized response, two records' score from their sketches alone. An index's leans

@@ -54,16 +54,14 @@ impl<'a> Targets<'a> {
     }
 
     fn fill_index(&mut self, pace: &dyn Pace) -> Result<()> {
-        for (slot, record) in (0..).zip(self.records.clone()) {
-            if slot % 1024 == 0 {
-                pace.check()?;
-            }
-            self.corpus.with_sketch(record, |sketch| {
-                self.index.append(&[sketch], self.index.stage(&[sketch]));
+        for run in Vec::from_iter(self.records.clone()).chunks(64) {
+            pace.check()?;
+            self.corpus.with_sketches(run, |sketches| {
+                self.index.append(sketches, self.index.stage(sketches));
             });
-            self.open.0.insert(slot);
-            self.open.1 += 1;
         }
+        self.open.1 = self.records.len();
+        (0..self.open.1 as Slot).for_each(|slot| _ = self.open.0.insert(slot));
         Ok(())
     }
 

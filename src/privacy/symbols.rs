@@ -101,26 +101,53 @@ impl SymbolSketch {
 
     /// The symbols from the low bits up. They always fill whole bytes.
     pub fn packed(&self) -> Vec<u8> {
-        let bits = usize::from(self.bits_per_symbol);
-        let mut bytes = Vec::with_capacity(self.symbols.len() * bits / 8);
-        for eight in self.symbols.chunks(8) {
-            let run = eight.iter().rfold(0, |run, &symbol| run << bits | u128::from(symbol));
-            bytes.extend(&run.to_le_bytes()[..eight.len() * bits / 8]);
-        }
-        bytes
+        with_constant_bits(
+            self.bits_per_symbol.into(),
+            #[inline(always)]
+            |bits| {
+                let mut bytes = Vec::with_capacity(self.symbols.len() * bits / 8);
+                let mut pack = |eight: &[u16]| {
+                    let run = eight.iter().rfold(0, |run, &it| run << bits | u128::from(it));
+                    bytes.extend_from_slice(&run.to_le_bytes()[..eight.len() * bits / 8]);
+                };
+                let (eights, rest) = self.symbols.as_chunks::<8>();
+                eights.iter().for_each(|eight| pack(eight));
+                pack(rest);
+                bytes
+            },
+        )
     }
 
     pub fn unpacked(bytes: &[u8], bits_per_symbol: u8) -> Option<Self> {
-        let bits = Some(usize::from(bits_per_symbol)).filter(|bits| (1..16).contains(bits))?;
-        let mut symbols = Vec::with_capacity(bytes.len() * 8 / bits);
-        for eight in bytes.chunks(bits) {
-            let run = eight.iter().rfold(0, |run, &byte| run << 8 | u128::from(byte));
-            symbols.extend(
-                (0..eight.len() * 8 / bits)
-                    .map(|at| (run >> (at * bits)) as u16 & ((1 << bits) - 1)),
-            );
-        }
+        let symbols = with_constant_bits(
+            Some(usize::from(bits_per_symbol)).filter(|bits| (1..16).contains(bits))?,
+            #[inline(always)]
+            |bits| {
+                let unpack = |bytes: &[u8]| -> [u16; 8] {
+                    let run = bytes.iter().rfold(0, |run, &byte| run << 8 | u128::from(byte));
+                    std::array::from_fn(|at| (run >> (at * bits)) as u16 & ((1 << bits) - 1))
+                };
+                let (mut symbols, runs) =
+                    (Vec::with_capacity(bytes.len() * 8 / bits), bytes.chunks_exact(bits));
+                let rest = runs.remainder();
+                runs.for_each(|run| symbols.extend_from_slice(&unpack(run)));
+                symbols.extend_from_slice(&unpack(rest)[..rest.len() * 8 / bits]);
+                symbols
+            },
+        );
         Some(Self { symbols, bits_per_symbol })
+    }
+}
+
+/// Compiles `work` apart for each usual size of symbol. Shifts by a variable are many times slower.
+#[inline(always)]
+fn with_constant_bits<T>(bits: usize, work: impl Fn(usize) -> T) -> T {
+    match bits {
+        1 => work(1),
+        2 => work(2),
+        4 => work(4),
+        8 => work(8),
+        _ => work(bits),
     }
 }
 

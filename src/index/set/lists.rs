@@ -38,6 +38,13 @@ impl Lists {
             if let Some(&(ahead, _)) = pairs.get(at + KEYS_AHEAD) {
                 prefetch(&cells[home(cells, ahead)]);
             }
+            // By now that key's cell has arrived, and most likely names its list.
+            if let Some(&(nearer, _)) = pairs.get(at + KEYS_AHEAD / 2) {
+                let value = cells[home(cells, nearer)][1];
+                if value != 0 && value & SINGLE == 0 {
+                    prefetch(&self.arena[value as usize * UNIT]);
+                }
+            }
             let cell = &mut cells[find(cells, key)];
             if cell[1] == 0 {
                 *cell = [key, SINGLE | slot];

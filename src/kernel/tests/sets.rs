@@ -61,7 +61,9 @@ fn symbols_and_ranges_of_them_are_counted_at_each_depth() {
         let expected = Vec::from_iter((0..512).map(count));
         at_every_level(|| {
             let mut counters = [Line::ZERO; 8];
-            wanted.chunks(100).for_each(|run| count::add_symbols(&mut counters, &tile, depth, run));
+            wanted
+                .chunks(100)
+                .for_each(|run| count::add_symbols(&mut counters, [&tile; 2], depth, run));
             assert_eq!(bytes(&counters), expected);
         });
     }
