@@ -41,6 +41,10 @@ impl Archive {
         Ok(self.records(Id::new(key).ok().as_slice())?.pop())
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        Id::new(key).is_ok_and(|id| self.0.peek(|state| state.items.find(&id).is_some()))
+    }
+
     /// Those of `keys` that exist.
     pub fn records<T: DeserializeOwned>(&self, keys: &[Id]) -> Result<Vec<T>> {
         let parse = |item: Item| {

@@ -40,7 +40,7 @@ fn deleted(entries: &[Value], sources: &[Arc<Collection>]) -> Result<HashSet<(us
 
 /// Removes the rows and examples that name an item which is no longer stored.
 fn scrub(output: &JobOutput, sources: &[Arc<Collection>]) -> Result<()> {
-    let mut result = output.result()?;
+    let mut result: Value = output.result()?;
     let mut has_lost_rows = false;
     for number in 1.. {
         let Some(page) = output.page(number)? else { break };

@@ -104,7 +104,8 @@ impl Engine {
             match finish(self, found, &output)? {
                 // An item may have been deleted and purged since the job read it.
                 Finished::Reported
-                    if filed.scrub(archive, sources)? && output.result()?["erased"] == true =>
+                    if filed.scrub(archive, sources)?
+                        && output.result::<serde_json::Value>()?["erased"] == true =>
                 {
                     archive.0.purge()
                 }

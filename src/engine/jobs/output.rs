@@ -5,6 +5,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::crypto::{self, Key};
@@ -76,7 +77,7 @@ impl JobOutput {
         Ok(Some(text.map_err(|_| Error::damaged("a job's output is unreadable"))?.to_vec()))
     }
 
-    pub fn result(&self) -> Result<serde_json::Value> {
+    pub fn result<T: DeserializeOwned>(&self) -> Result<T> {
         let text = self.page(0)?.ok_or(Error::NoSuchJob)?;
         serde_json::from_slice(&text).map_err(|_| Error::damaged("a job's result is unreadable"))
     }
@@ -84,7 +85,9 @@ impl JobOutput {
     /// The rows, many lines at a time. If the job is removed meanwhile, they end in an error.
     pub fn into_rows(self) -> impl Iterator<Item = Result<Vec<u8>>> {
         (1..).map_while(move |number| match self.page(number) {
-            Ok(None) => self.result().err().map(Err),
+            Ok(None) if !self.archive.has(&format!("{}0", self.prefix)) => {
+                Some(Err(Error::NoSuchJob))
+            }
             page => page.transpose(),
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::output::page_prefix;
@@ -47,8 +47,8 @@ pub struct Job {
     /// Once it is done: an `Audit`, `Tuning`, `DedupResult`, `LinkResult` or `ClusterResult`.
     /// Lists leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<HashMap<String, Value>>)]
-    pub result: Option<Value>,
+    #[schema(value_type = Option<HashMap<String, serde_json::Value>>)]
+    pub result: Option<Box<RawValue>>,
 }
 
 /// A job as the archive has it, without its result.
