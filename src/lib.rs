@@ -46,6 +46,7 @@ pub mod crypto;
 mod kernel;
 
 pub mod memory;
+mod threads;
 
 pub use kernel::level_name as simd_level;
 

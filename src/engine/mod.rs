@@ -35,7 +35,7 @@ pub use read::Page;
 pub use read::explain::{Explanation, Listing, Overlap};
 pub use read::overview::Count;
 pub use snapshot::SnapshotReader;
-pub use write::Written;
 pub use write::screen::Duplicate;
+pub use write::{StagedUpsert, Written};
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -39,6 +39,6 @@ pub use masked::{MaskedMinHash, collision_chance};
 pub use population::Population;
 pub use release::{Probe, Release, Sketch, VectorProbe};
 pub use response::RandomizedResponse;
-pub use sealing::{Place, Sealed, Sealer, Unreadable};
+pub use sealing::{OpenRow, Place, Sealed, Sealer, Unreadable};
 pub use symbols::{SymbolMechanism, SymbolProbe, SymbolSketch};
 pub use vectors::HiddenVector;

@@ -37,6 +37,19 @@ pub enum Place {
 #[error("{0:?} is not what was stored there")]
 pub struct Unreadable(pub Place);
 
+/// A row with its seal taken off.
+pub struct OpenRow {
+    pub row: u64,
+    pub stored_bytes: u32,
+    bytes: Vec<u8>,
+}
+
+impl OpenRow {
+    pub fn entry(&self) -> Result<Entry<'_>, Unreadable> {
+        Entry::decode(&self.bytes).ok_or(Unreadable(Place::Row(self.row)))
+    }
+}
+
 /// In mode `none` it has no key, and passes bytes through.
 pub struct Sealer {
     collection: CollectionId,
@@ -74,8 +87,11 @@ impl Sealer {
         Sealed { bytes, partition: self.partition(entry) }
     }
 
-    pub fn open_entry<'a>(&self, row: u64, stored: &'a mut [u8]) -> Result<Entry<'a>, Unreadable> {
-        Entry::decode(self.open(Place::Row(row), stored)?).ok_or(Unreadable(Place::Row(row)))
+    pub fn open_row(&self, row: u64, mut stored: Vec<u8>) -> Result<OpenRow, Unreadable> {
+        let stored_bytes = stored.len() as u32;
+        let length = self.open(Place::Row(row), &mut stored)?.len();
+        stored.truncate(length);
+        Ok(OpenRow { row, stored_bytes, bytes: stored })
     }
 
     /// A checkpoint holds what an index derived from releases, so it needs only the seal.

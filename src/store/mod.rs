@@ -27,6 +27,7 @@ pub use postgres::{
 pub use shard::Shard;
 
 use crate::privacy::{CollectionId, Partition, Sealed};
+use crate::threads;
 
 pub type RowNumber = u64;
 
@@ -156,9 +157,9 @@ pub trait Store: Send + Sync {
     /// The rows at `addresses`, in that order. Each must exist.
     fn fetch(&self, addresses: &[Address]) -> Result<Vec<Vec<u8>>> {
         // Neighbours lie together, and a page of a scroll is mostly neighbours.
-        let mut rows = Vec::with_capacity(addresses.len());
-        for run in addresses.chunk_by(|a, b| a.row + 1 == b.row) {
-            let mut left = run[0].row..run[0].row + run.len() as u64;
+        let runs = Vec::from_iter(addresses.chunk_by(|a, b| a.row + 1 == b.row));
+        let read_run = |run: &&[Address]| {
+            let (mut left, mut rows) = (run[0].row..run[0].row + run.len() as u64, Vec::new());
             while !left.is_empty() {
                 let read = self.read(left.clone())?;
                 if read.last().is_none_or(|(last, _)| last + 1 != left.start + read.len() as u64) {
@@ -167,8 +168,10 @@ pub trait Store: Send + Sync {
                 left.start += read.len() as u64;
                 rows.extend(read.into_iter().map(|(_, bytes)| bytes));
             }
-        }
-        Ok(rows)
+            Ok(rows)
+        };
+        let read = threads::map(&runs, RUNS_PER_THREAD, read_run);
+        Ok(read.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// Replaces the index's checkpoint, durably.
@@ -216,3 +219,5 @@ pub trait Store: Send + Sync {
 
 /// How much [`Store::read`] returns at a time.
 const READ_BYTES: usize = 1 << 20;
+/// Fewer scattered reads take less time than starting a thread for them.
+const RUNS_PER_THREAD: usize = 16;

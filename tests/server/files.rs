@@ -235,6 +235,14 @@ fn the_route_streams_lines_and_names_the_one_at_fault() {
         );
     }
     assert_eq!(collection.count(), 2500);
+
+    // The batch after the one that fails has been read by then, and must not be stored.
+    let numbers = (10_000..12_100).chain([7]).chain(20_000..25_000);
+    let clashing = json_lines(numbers.map(|n| item("set", n)));
+    let problem = collection.post("/import?if_exists=fail", clashing).expect(409).json();
+    let detail = problem["detail"].as_str().unwrap();
+    assert!(detail.starts_with("line 2101: ") && detail.contains("first 2000 lines"), "{detail}");
+    assert_eq!(collection.count(), 4500);
 }
 
 #[test]

@@ -91,10 +91,11 @@ impl Collection {
         sealed: &[ByteBuf],
     ) -> engine::Result<Vec<Release<'static>>> {
         let sealer = Sealer::between_nodes(self.manifest.id, &self.manifest.keys);
-        let open = |sealed: &ByteBuf| match sealer.open_entry(0, &mut sealed.to_vec()) {
-            Ok(Entry::Put(release, _)) => Ok(release.into_owned()),
-            _ => Err(Error::Node("an item from another node is unreadable".into())),
+        let open = |sealed: &ByteBuf| match sealer.open_row(0, sealed.to_vec()).ok()?.entry() {
+            Ok(Entry::Put(release, _)) => Some(release.into_owned()),
+            _ => None,
         };
-        sealed.iter().map(open).collect()
+        let releases = sealed.iter().map(open).collect::<Option<_>>();
+        releases.ok_or_else(|| Error::Node("an item from another node is unreadable".into()))
     }
 }

@@ -7,7 +7,6 @@
 mod frames;
 mod restore;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde_bytes::Bytes;
@@ -15,7 +14,7 @@ use serde_bytes::Bytes;
 pub use self::restore::SnapshotReader;
 
 use self::frames::FrameWriter;
-use super::state::log::{Log, Logged};
+use super::state::log::{Log, Logged, Replay};
 use super::upkeep::census::Census;
 use super::upkeep::survivors::Survivors;
 use super::{Collection, Result};
@@ -25,12 +24,12 @@ use crate::privacy::Sealer;
 use crate::store::{RowNumber, Shard};
 
 /// The pieces that are on their way at once.
-const PIECES_BYTES: usize = 4 << 20;
+const PIECES_BYTES: usize = 5 << 20;
 
 struct SnapshotWriter {
     collection: Arc<Collection>,
     log: Arc<Log>,
-    left: Range<RowNumber>,
+    replay: Replay,
     survivors: Survivors,
     sealer: Sealer,
     /// `None` after the end, or an error.
@@ -51,7 +50,7 @@ impl Collection {
         let first = frames.frame(&manifest.to_bytes());
         let mut writer = SnapshotWriter {
             log,
-            left: 0..head,
+            replay: Replay::new(Shard::WHOLE, 0..head),
             survivors: Survivors::new(alive, ledger),
             sealer: Sealer::new(manifest.id, &manifest.keys),
             frames: Some(frames),
@@ -72,7 +71,7 @@ impl SnapshotWriter {
         let Some(frames) = self.frames.take() else { return Ok(None) };
         let mut rows = Vec::new();
         while rows.is_empty() {
-            let count = self.log.replay_some(Shard::WHOLE, &mut self.left, |entries| {
+            let count = self.replay.step(&self.log, |entries| {
                 let keep = |logged| self.survivors.keep(&self.collection.guard, logged);
                 for Logged { row, entry, .. } in entries.into_iter().filter_map(keep) {
                     let sealed = self.sealer.seal_entry(row, &entry);

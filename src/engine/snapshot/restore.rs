@@ -71,17 +71,17 @@ impl<R: Read> SnapshotReader<R> {
                     return Err(ALTERED);
                 }
                 head = row + 1;
-                rows.push((row, bytes.to_vec()));
+                rows.push(sealer.open_row(row, bytes.to_vec()).or(Err(ALTERED))?);
             }
-            let entries = rows.iter_mut().map(|(row, stored)| {
-                let entry = sealer.open_entry(*row, stored).or(Err(ALTERED))?;
+            let entries = rows.iter().map(|open| {
+                let logged = Logged::of(open).or(Err(ALTERED))?;
                 // In mode `none` anyone can write a tag, so the tag proves nothing of the rows.
-                let is_sound = match &entry {
-                    Entry::Put(release, it) => guard.admits(release) && it.first_row <= *row,
+                let is_sound = match &logged.entry {
+                    Entry::Put(release, it) => guard.admits(release) && it.first_row <= open.row,
                     Entry::Spent { .. } | Entry::Fingerprint(_) => true,
                     Entry::Delete { .. } => false,
                 };
-                is_sound.then_some(Logged { row: *row, bytes: 0, entry }).ok_or(ALTERED)
+                is_sound.then_some(logged).ok_or(ALTERED)
             });
             visit(entries.collect::<Result<_>>()?)?;
         }
@@ -99,10 +99,10 @@ impl<R: Read> SnapshotReader<R> {
     }
 
     fn copy_to(self, log: &Log, source: &Manifest) -> Result<()> {
-        self.read(source, |mut entries| {
+        self.read(source, |entries| {
             log.store.check_room(0)?;
             let end = entries.last().expect("a frame has a row").row + 1;
-            log.append(log.store.extent().head..end, &mut entries)
+            log.append(log.store.extent().head..end, &entries).map(drop)
         })
     }
 }

@@ -6,18 +6,34 @@ use std::sync::Arc;
 use crate::engine::catalog::manifest::{LockedManifest, Manifest};
 use crate::engine::{Error, Result};
 use crate::index::Checkpoint;
-use crate::memory;
 use crate::model::Id;
-use crate::privacy::{Entry, Partition, Release, Sealer, Sketch};
+use crate::privacy::{Entry, OpenRow, Partition, Release, Sealer, Sketch};
 use crate::store::{Address, PostgresStore, RowNumber, Shard, Store};
+use crate::{memory, threads};
 
 const ALWAYS_FOLLOWED_BYTES: usize = 4 << 20;
+/// Fewer entries are sealed sooner than a thread starts.
+const ENTRIES_PER_THREAD: usize = 256;
 
 /// An entry with its place and size in the log.
 pub struct Logged<'a> {
     pub row: RowNumber,
     pub bytes: u32,
     pub entry: Entry<'a>,
+}
+
+impl<'a> Logged<'a> {
+    pub fn of(open: &'a OpenRow) -> Result<Self> {
+        Ok(Self { row: open.row, bytes: open.stored_bytes, entry: open.entry()? })
+    }
+
+    pub fn all_of(rows: &'a [OpenRow]) -> Result<Vec<Self>> {
+        let mut entries = Vec::with_capacity(rows.len());
+        for open in rows {
+            entries.push(Self::of(open)?);
+        }
+        Ok(entries)
+    }
 }
 
 /// A trained index, and the head of the log that it was trained at.
@@ -51,49 +67,35 @@ impl Log {
         self.sealer.partition_of(id)
     }
 
-    /// Drops the entries that are other shards'.
-    pub fn keep_own(&self, entries: &mut Vec<Logged>) {
+    /// Those of `entries` that are not other shards'.
+    pub fn own<'e, 'a>(&self, entries: &'e [Logged<'a>]) -> impl Iterator<Item = &'e Logged<'a>> {
         let shard = self.shard();
-        if !shard.is_whole() {
-            entries.retain(|logged| shard.holds(self.sealer.partition(&logged.entry)));
-        }
+        let is_own =
+            move |it: &&Logged| shard.is_whole() || shard.holds(self.sealer.partition(&it.entry));
+        entries.iter().filter(is_own)
     }
 
-    /// Commits `entries` as the rows of `span`, and notes their sizes.
-    pub fn append(&self, span: Range<RowNumber>, entries: &mut [Logged]) -> Result<()> {
-        let seal = |Logged { row, bytes, entry }: &mut Logged| {
-            let sealed = self.sealer.seal_entry(*row, entry);
-            *bytes = sealed.bytes().len() as u32;
-            (*row, sealed)
-        };
-        Ok(self.store.commit(span, &Vec::from_iter(entries.iter_mut().map(seal)))?)
+    /// Commits `entries` as the rows of `span`, and returns the size of each.
+    pub fn append(&self, span: Range<RowNumber>, entries: &[Logged]) -> Result<Vec<u32>> {
+        let seal = |it: &Logged| (it.row, self.sealer.seal_entry(it.row, &it.entry));
+        let rows = threads::map(entries, ENTRIES_PER_THREAD, seal);
+        self.store.commit(span, &rows)?;
+        Ok(rows.iter().map(|(_, sealed)| sealed.bytes().len() as u32).collect())
     }
 
     /// Gives `visit` a shard's entries in `span`, a batch at a time, and returns how many there were.
     pub fn replay_shard(
         &self,
         shard: Shard,
-        mut span: Range<RowNumber>,
+        span: Range<RowNumber>,
         mut visit: impl FnMut(Vec<Logged>) -> Result<()>,
     ) -> Result<u64> {
-        let mut count = 0;
-        while let more @ 1.. = self.replay_some(shard, &mut span, &mut visit)? {
+        let (mut replay, mut count) = (Replay::new(shard, span), 0);
+        while let more @ 1.. = replay.step(self, &mut visit)? {
             count += more;
             memory::check_background()?;
         }
         Ok(count)
-    }
-
-    /// The same for one batch, which it takes off the start of `span`.
-    pub fn replay_some(
-        &self,
-        shard: Shard,
-        span: &mut Range<RowNumber>,
-        visit: impl FnOnce(Vec<Logged>) -> Result<()>,
-    ) -> Result<u64> {
-        let mut rows = self.take_rows(shard, span)?;
-        let count = rows.len() as u64;
-        if count == 0 { Ok(0) } else { visit(self.opened(&mut rows)?).and(Ok(count)) }
     }
 
     /// Gives `visit` all of its own shard's entries in `span` together.
@@ -109,31 +111,20 @@ impl Log {
                 memory::check_background()?;
             }
             let more = self.take_rows(self.shard(), &mut span)?;
-            bytes += more.iter().map(|(_, stored)| stored.len()).sum::<usize>();
+            bytes += more.iter().map(|it| it.stored_bytes as usize).sum::<usize>();
             rows.extend(more);
         }
-        self.opened(&mut rows).map(|entries| visit(&entries))
+        Logged::all_of(&rows).map(|entries| visit(&entries))
     }
 
-    fn take_rows(
-        &self,
-        shard: Shard,
-        span: &mut Range<RowNumber>,
-    ) -> Result<Vec<(RowNumber, Vec<u8>)>> {
+    /// A batch of rows, which it takes off the start of `span`.
+    fn take_rows(&self, shard: Shard, span: &mut Range<RowNumber>) -> Result<Vec<OpenRow>> {
         let rows = match self.store.shared() {
             Some(shared) => shared.read_shard(shard, span.clone()),
             None => self.store.read(span.clone()),
         }?;
         span.start = rows.last().map_or(span.end, |(last, _)| last + 1);
-        Ok(rows)
-    }
-
-    fn opened<'a>(&self, rows: &'a mut [(RowNumber, Vec<u8>)]) -> Result<Vec<Logged<'a>>> {
-        let open = |(row, stored): &'a mut (RowNumber, Vec<u8>)| {
-            let (row, bytes) = (*row, stored.len() as u32);
-            Ok(Logged { row, bytes, entry: self.sealer.open_entry(row, stored)? })
-        };
-        rows.iter_mut().map(open).collect()
+        rows.into_iter().map(|(row, stored)| Ok(self.sealer.open_row(row, stored)?)).collect()
     }
 
     /// The items stored at `addresses`.
@@ -141,13 +132,11 @@ impl Log {
         if addresses.is_empty() {
             return Ok(Vec::new());
         }
-        let open = |(&Address { row, .. }, mut stored): (_, Vec<u8>)| match self
-            .sealer
-            .open_entry(row, &mut stored)?
-        {
-            Entry::Put(release, _) => Ok(release.into_owned()),
-            _ => Err(Error::damaged(format!("row {row} holds no item"))),
-        };
+        let open =
+            |(&Address { row, .. }, stored)| match self.sealer.open_row(row, stored)?.entry()? {
+                Entry::Put(release, _) => Ok(release.into_owned()),
+                _ => Err(Error::damaged(format!("row {row} holds no item"))),
+            };
         addresses.iter().zip(self.store.fetch(addresses)?).map(open).collect()
     }
 
@@ -164,6 +153,40 @@ impl Log {
         let Some(mut stored) = self.store.load_checkpoint()? else { return Ok(None) };
         postcard::from_bytes(self.sealer.open_checkpoint(&mut stored)?)
             .map_err(|_| Error::damaged("its index checkpoint is unreadable"))
+    }
+}
+
+/// A place in a reading of the log. It reads each batch while the one before is being used.
+pub struct Replay {
+    shard: Shard,
+    unread: Range<RowNumber>,
+    ahead: Option<Vec<OpenRow>>,
+}
+
+impl Replay {
+    pub fn new(shard: Shard, span: Range<RowNumber>) -> Self {
+        Self { shard, unread: span, ahead: None }
+    }
+
+    /// Gives `visit` the next batch, if there is one, and returns its length.
+    pub fn step(
+        &mut self,
+        log: &Log,
+        visit: impl FnOnce(Vec<Logged>) -> Result<()>,
+    ) -> Result<u64> {
+        let Self { shard, unread, ahead } = self;
+        let rows = ahead.take().map_or_else(|| log.take_rows(*shard, unread), Ok)?;
+        if rows.is_empty() {
+            return Ok(0);
+        }
+        let visit = || visit(Logged::all_of(&rows)?);
+        let (next, visited) = if unread.is_empty() {
+            (Ok(Vec::new()), visit())
+        } else {
+            threads::both(|| log.take_rows(*shard, unread), visit)
+        };
+        *ahead = Some(visited.and(next)?);
+        Ok(rows.len() as u64)
     }
 }
 

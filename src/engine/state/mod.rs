@@ -73,9 +73,14 @@ impl State {
     }
 
     /// Applies committed entries. The caller is the only writer.
-    pub fn apply(state: &RwLock<Self>, guard: &Guard, entries: &[Logged]) {
-        if let Some(last) = entries.last() {
-            Self::apply_until(state, guard, entries, last.row + 1);
+    pub fn apply<'a>(
+        state: &RwLock<Self>,
+        guard: &Guard,
+        entries: impl IntoIterator<Item = &'a Logged<'a>>,
+    ) {
+        let entries = Vec::from_iter(entries);
+        if let Some(head) = entries.last().map(|last| last.row + 1) {
+            Self::apply_until(state, guard, entries, head);
         }
     }
 
@@ -83,8 +88,14 @@ impl State {
     ///
     /// Records enter the indexes a few at a time, so that queries run in between, but they stay
     /// out of every scope until the last step shows them all at once.
-    pub fn apply_until(state: &RwLock<Self>, guard: &Guard, entries: &[Logged], head: RowNumber) {
-        let puts = entries.iter().filter_map(|logged| match &logged.entry {
+    pub fn apply_until<'a>(
+        state: &RwLock<Self>,
+        guard: &Guard,
+        entries: impl IntoIterator<Item = &'a Logged<'a>>,
+        head: RowNumber,
+    ) {
+        let entries = Vec::from_iter(entries);
+        let puts = entries.iter().filter_map(|&logged| match &logged.entry {
             Entry::Put(release, version) => Some((logged, release, version.first_row)),
             Entry::Delete { .. } | Entry::Spent { .. } | Entry::Fingerprint(_) => None,
         });

@@ -22,6 +22,7 @@ use crate::engine::{Collection, Error, Result};
 use crate::index::{Index, LookupKind};
 use crate::model::Pace;
 use crate::store::{RowNumber, Shard, StoreError};
+use crate::threads;
 
 /// Writers are held up only once this few rows are left to copy.
 const LAST_STRETCH_ROWS: u64 = 1000;
@@ -219,10 +220,10 @@ impl Rebuild<'_> {
         span: Range<RowNumber>,
         mut keep: impl for<'e> FnMut(Logged<'e>) -> Option<Logged<'e>>,
     ) -> Result<()> {
-        let store = |end: RowNumber, entries: &mut [Logged]| {
+        let store = |end: RowNumber, entries: &[Logged]| {
             let start = self.new_log.store.extent().head;
             if self.is_purge() && start < end {
-                self.new_log.append(start..end, entries)
+                self.new_log.append(start..end, entries).map(drop)
             } else {
                 Ok(())
             }
@@ -232,14 +233,13 @@ impl Rebuild<'_> {
             if (self.should_stop)() {
                 return Err(Error::Stopping);
             }
-            let mut entries = Vec::from_iter(entries.into_iter().filter_map(&mut keep));
-            store(entries.last().map_or(0, |last| last.row + 1), &mut entries)?;
-            self.new_log.keep_own(&mut entries);
-            State::apply(state, &self.collection.guard, &entries);
-            Ok(())
+            let entries = Vec::from_iter(entries.into_iter().filter_map(&mut keep));
+            let apply = || State::apply(state, &self.collection.guard, self.new_log.own(&entries));
+            // Nobody sees the new state yet, so it need not wait for the disk.
+            threads::both(apply, || store(entries.last().map_or(0, |it| it.row + 1), &entries)).1
         })?;
         state.write().head = span.end;
-        store(span.end, &mut [])
+        store(span.end, &[])
     }
 
     fn train(&self, state: &mut State) -> Result<()> {

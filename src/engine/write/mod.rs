@@ -19,6 +19,7 @@ use crate::engine::collection::{Turn, Writer};
 use crate::engine::nodes::{Question, SentId, Topic};
 use crate::engine::read::facts::Standing;
 use crate::engine::state::State;
+use crate::engine::upkeep::Writing;
 use crate::engine::{Collection, Error, Result};
 use crate::memory::{self, Reservation};
 use crate::model::{Filter, Id, IfExists, Invalid, Payload, Record, limits};
@@ -35,6 +36,20 @@ pub struct Written {
     pub replaced: usize,
     pub skipped: usize,
     pub deleted: usize,
+}
+
+#[must_use]
+pub struct StagedUpsert<'a> {
+    collection: &'a Collection,
+    change: Change,
+    _room: Reservation,
+    _busy: Writing<'a>,
+}
+
+impl StagedUpsert<'_> {
+    pub fn commit(self) -> Result<Written> {
+        self.collection.submit(self.change)
+    }
 }
 
 pub(in crate::engine) type Queue = Mutex<Vec<(Change, mpsc::Sender<Result<Written>>)>>;
@@ -56,9 +71,19 @@ impl Question for AskIds {
 impl Collection {
     /// Stores all of `records`, in order, or none. They are durable and searchable on return.
     pub fn upsert(&self, records: Vec<Record>, if_exists: IfExists) -> Result<Written> {
+        self.stage_upsert(records, if_exists)?.commit()
+    }
+
+    /// The part of an [`upsert`](Self::upsert) that changes nothing, so that a bulk load can do it
+    /// for one batch while the one before commits.
+    pub fn stage_upsert(
+        &self,
+        records: Vec<Record>,
+        if_exists: IfExists,
+    ) -> Result<StagedUpsert<'_>> {
         let _busy = self.activity.writing();
         let (change, _room) = self.release_batch(records, if_exists)?;
-        self.submit(change)
+        Ok(StagedUpsert { collection: self, change, _room, _busy })
     }
 
     /// Passes `records` through the guard, which needs no lock.
@@ -188,9 +213,9 @@ impl Collection {
         drop(state);
         if !entries.is_empty() {
             let end = head + entries.len() as u64;
-            log.append(head..end, &mut entries)?;
-            log.keep_own(&mut entries);
-            State::apply_until(&self.state, &self.guard, &entries, end);
+            let sizes = log.append(head..end, &entries)?;
+            entries.iter_mut().zip(sizes).for_each(|(logged, bytes)| logged.bytes = bytes);
+            State::apply_until(&self.state, &self.guard, log.own(&entries), end);
             self.note_tip(&turn.writer);
             self.note_memory();
         } else if let Some(shared) = log.store.shared() {

@@ -64,13 +64,13 @@ fn noisy_rows_have_one_length_and_come_back_unchanged() {
     for (guard, records) in noisy_kinds() {
         let lengths = records.map(|content| {
             let entry = put(&guard, content, None);
-            let mut stored = sealer.seal_entry(0, &entry).bytes().to_vec();
-            let opened = sealer.open_entry(0, &mut stored).unwrap();
+            let row = sealer.open_row(0, sealer.seal_entry(0, &entry).bytes().to_vec()).unwrap();
+            let opened = row.entry().unwrap();
             assert_eq!(sketch_bytes(&opened), sketch_bytes(&entry));
             assert!(
                 matches!(opened, Entry::Put(it, _) if it.clone().into_item().content.is_none())
             );
-            stored.len()
+            row.stored_bytes
         });
         assert_eq!(BTreeSet::from(lengths).len(), 1, "{lengths:?}");
     }
@@ -107,17 +107,17 @@ fn a_sealed_value_opens_only_in_its_own_place_and_collection() {
     let sealer = Sealer::new(COLLECTION, &keys);
     let row = || sealer.seal_entry(0, &marked_entry()).bytes().to_vec();
     let checkpoint = || sealer.seal_checkpoint(marked_entry().encode(0)).bytes().to_vec();
-    assert!(sealer.open_entry(0, &mut row()).is_ok());
+    assert!(sealer.open_row(0, row()).is_ok());
     assert!(sealer.open_checkpoint(&mut checkpoint()).is_ok());
 
-    assert!(sealer.open_entry(1, &mut row()).is_err());
-    assert!(sealer.open_entry(1 << 32, &mut row()).is_err());
+    assert!(sealer.open_row(1, row()).is_err());
+    assert!(sealer.open_row(1 << 32, row()).is_err());
     assert!(sealer.open_checkpoint(&mut row()).is_err());
-    assert!(sealer.open_entry(0, &mut checkpoint()).is_err());
+    assert!(sealer.open_row(0, checkpoint()).is_err());
     let elsewhere = Sealer::new(CollectionId([2; 16]), &keys);
     let after_a_purge = Sealer::new(COLLECTION, &keys.with_fresh_sealing_key());
     for other in [elsewhere, after_a_purge] {
-        assert!(other.open_entry(0, &mut row()).is_err());
+        assert!(other.open_row(0, row()).is_err());
         assert!(other.open_checkpoint(&mut checkpoint()).is_err());
     }
 }

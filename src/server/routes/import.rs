@@ -1,18 +1,21 @@
 use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::extract::RawQuery;
 use utoipa::IntoParams;
 
 use super::CollectionPath;
 use crate::api::{self, NewItem, UpsertReply};
-use crate::engine::{Collection, Written};
-use crate::memory;
+use crate::engine::{Collection, Error, StagedUpsert, Written};
 use crate::model::{IfExists, Invalid, limits};
 use crate::server::body::{self, Upload};
 use crate::server::extract::Named;
 use crate::server::problem::Problem;
 use crate::server::reply::{Reply, json};
 use crate::server::work::uploading;
+use crate::{memory, threads};
 
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -47,46 +50,87 @@ pub async fn import(Named(collection): Named, RawQuery(query): RawQuery, upload:
         }
     };
     uploading(move || {
+        let mut lines = Lines { reader: BufReader::with_capacity(1 << 16, upload), count: 0 };
         let mut importer =
-            Importer { collection: &collection, if_exists, written: Written::default(), lines: 0 };
-        let mut reader = BufReader::with_capacity(1 << 16, upload);
-        loop {
-            let stored = importer.lines;
-            let more = importer.take_batch(&mut reader).map_err(|problem| {
-                problem.reworded(|detail| {
-                    format!("{detail}. The first {stored} lines are stored, and no others")
-                })
-            });
-            if !more? {
-                return json(&UpsertReply::from(importer.written));
-            }
-        }
+            Importer { collection: &collection, if_exists, written: Written::default(), stored: 0 };
+        importer.store_all(&mut lines).map_err(|problem| {
+            let stored = importer.stored;
+            problem
+                .reworded(|it| format!("{it}. The first {stored} lines are stored, and no others"))
+        })?;
+        json(&UpsertReply::from(importer.written))
     })
     .await
+}
+
+struct Lines {
+    reader: BufReader<Upload>,
+    count: usize,
+}
+
+/// Some lines: their text, and each one's number and place in it.
+struct Batch {
+    text: Vec<u8>,
+    lines: Vec<(usize, Range<usize>)>,
+}
+
+impl Lines {
+    /// Empty at the end. It stops short once `is_wanted` is cleared.
+    fn batch(&mut self, most: usize, is_wanted: &AtomicBool) -> Result<Batch, Problem> {
+        let (mut text, mut lines) = (Vec::new(), Vec::new());
+        while text.len() < BATCH_BYTES && lines.len() < most && is_wanted.load(Relaxed) {
+            let start = text.len();
+            self.count += 1;
+            if !read_line(&mut self.reader, &mut text).map_err(|it| it.at_line(self.count))? {
+                break;
+            }
+            lines.push((self.count, start..text.len()));
+        }
+        Ok(Batch { text, lines })
+    }
+}
+
+/// A batch that is ready to commit, and the line of each of its items.
+struct Staged<'a> {
+    upsert: StagedUpsert<'a>,
+    numbers: Vec<usize>,
 }
 
 struct Importer<'a> {
     collection: &'a Collection,
     if_exists: IfExists,
     written: Written,
-    lines: usize,
+    /// The lines that are committed.
+    stored: usize,
 }
 
-impl Importer<'_> {
-    /// Returns whether there were any lines left.
-    fn take_batch(&mut self, reader: &mut impl BufRead) -> Result<bool, Problem> {
-        let (mut text, mut lines) = (Vec::new(), Vec::new());
-        while text.len() < BATCH_BYTES && lines.len() < self.collection.items_a_write() {
-            let start = text.len();
-            self.lines += 1;
-            if !read_line(reader, &mut text).map_err(|problem| problem.at_line(self.lines))? {
-                break;
-            }
-            lines.push((self.lines, start..text.len()));
+impl<'a> Importer<'a> {
+    /// Reads and stages each batch while the one before it commits.
+    fn store_all(&mut self, lines: &mut Lines) -> Result<(), Problem> {
+        let (most, is_wanted) = (self.collection.items_a_write(), AtomicBool::new(true));
+        let (mut batch, mut staged) = (lines.batch(most, &is_wanted)?, None);
+        while let Some(&(last_line, _)) = batch.lines.last() {
+            // Staging may have failed only for the memory that the batch before it held.
+            let Staged { upsert, numbers } = staged.map_or_else(|| self.stage(&batch), Ok)?;
+            drop(batch);
+            let read_next =
+                || lines.batch(most, &is_wanted).map(|next| (self.stage(&next).ok(), next));
+            let commit = || upsert.commit().inspect_err(|_| is_wanted.store(false, Relaxed));
+            let (next, written) = threads::both(read_next, commit);
+            let written = written.map_err(|error| at_its_line(error, &numbers))?;
+            self.written.inserted += written.inserted;
+            self.written.replaced += written.replaced;
+            self.written.skipped += written.skipped;
+            self.stored = last_line;
+            (staged, batch) = next?;
         }
-        let _room = body::room_to_parse(&text)?;
+        Ok(())
+    }
+
+    fn stage(&self, Batch { text, lines }: &Batch) -> Result<Staged<'a>, Problem> {
+        let _room = body::room_to_parse(text)?;
         let (mut records, mut numbers) = (Vec::new(), Vec::new());
-        for (number, span) in &lines {
+        for (number, span) in lines {
             let line = &text[span.clone()];
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
             let record = || Ok::<_, Problem>(api::parse::<NewItem>(line)?.into_record()?);
@@ -95,17 +139,15 @@ impl Importer<'_> {
                 numbers.push(*number);
             }
         }
-        let written =
-            self.collection.upsert(records, self.if_exists).map_err(
-                |error| match Problem::from(error).out_of_batch() {
-                    (Some(at), problem) => problem.at_line(numbers[at]),
-                    (None, problem) => problem,
-                },
-            )?;
-        self.written.inserted += written.inserted;
-        self.written.replaced += written.replaced;
-        self.written.skipped += written.skipped;
-        Ok(!lines.is_empty())
+        let upsert = self.collection.stage_upsert(records, self.if_exists);
+        Ok(Staged { upsert: upsert.map_err(|error| at_its_line(error, &numbers))?, numbers })
+    }
+}
+
+fn at_its_line(error: Error, numbers: &[usize]) -> Problem {
+    match Problem::from(error).out_of_batch() {
+        (Some(at), problem) => problem.at_line(numbers[at]),
+        (None, problem) => problem,
     }
 }
 

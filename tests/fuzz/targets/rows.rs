@@ -17,8 +17,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let sound = guard.release(record(1, content(settings, "one two|three"), payload)).unwrap();
     assert!(guard.admits(&sound));
     let entry = Entry::Put(sound.clone(), Version { first_row: 0, releases: 0, written_at: 0 });
-    for mut row in [edited(sealer.seal_entry(0, &entry).bytes(), edits), edits.to_vec()] {
-        if let Ok(Entry::Put(release, _)) = sealer.open_entry(0, &mut row)
+    for row in [edited(sealer.seal_entry(0, &entry).bytes(), edits), edits.to_vec()] {
+        if let Ok(Entry::Put(release, _)) = sealer.open_row(0, row).unwrap().entry()
             && guard.admits(&release)
         {
             search_among(settings, guard, [&release, &sound]);
