@@ -15,20 +15,22 @@ from ..service import HOST, HttpService, encode
 from ..timing import timed
 
 COLLECTIONS = "/api/v2/tenants/default_tenant/databases/default_database/collections"
-BATCH = 5000
+HEALTH, BATCH = "/api/v2/heartbeat", 5000
 
 
-class Chroma(HttpService):
-    def __init__(self, corpus: Corpus) -> None:
-        super().__init__()
-        self._corpus = corpus
-
+class ChromaServer(HttpService):
     def command(self) -> Sequence[object]:
         place = ["--path", self.folder / "data", "--host", HOST, "--port", self.port]
         return [Path(sys.executable).with_name("chroma"), "run", *place]
 
     def is_ready(self) -> bool:
-        return self.exchange("GET", "/api/v2/heartbeat")[0] == 200
+        return self.exchange("GET", HEALTH)[0] == 200
+
+
+class Chroma(ChromaServer):
+    def __init__(self, corpus: Corpus) -> None:
+        super().__init__()
+        self._corpus = corpus
 
     def ingest(self) -> Figure:
         graph = {"space": "ip", "max_neighbors": 16, "ef_construction": 100}  # unit vectors

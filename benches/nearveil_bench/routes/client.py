@@ -28,18 +28,18 @@ class Exchange:
 
 
 class Client:
-    def __init__(self, port: int, api_key: str = "") -> None:
-        self.port = port
+    def __init__(self, port: int, headers: dict[str, str], health: str = "/healthz") -> None:
+        self.port, self._health = port, health
         self.called: set[tuple[str, str]] = set()
-        self._headers = f"Host: {HOST}:{port}\r\n"
-        self._headers += f"Authorization: Bearer {api_key}\r\n" if api_key else ""
+        headers = {"Host": f"{HOST}:{port}"} | headers
+        self._headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         self._open: tuple[socket.socket, BufferedReader] | None = None
 
     def reconnect(self) -> None:
         """Ahead of a timing, as the server closes idle connections. It may also be stopped."""
         self.close()
         with suppress(ConnectionError):
-            self.send("GET", "/healthz")
+            self.send("GET", self._health)
         self.called.clear()
 
     def _connect(self) -> tuple[socket.socket, BufferedReader]:

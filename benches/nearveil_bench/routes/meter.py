@@ -119,7 +119,7 @@ class Meter:
         size, seconds = self.records if records is None else records, statistics.median(laps)
         timing = Timing(operation, by_kind, growth, size, outcome, seconds, should, routes)
         self.timings[operation] = timing
-        verdict = f"{timing.ratio:.1f}x" if outcome == "done" else outcome
+        verdict = f"{timing.ratio:.1f}x" if outcome == "done" and should.seconds else outcome
         figures = f"{duration(seconds):>8} for {duration(should.seconds):>8}"
         print(f"{self.label:18}{size:>10,}  {operation:28}{figures}  {verdict}", flush=True)
         return result

@@ -35,7 +35,7 @@ class Subject:
     ) -> None:
         self.server, self.count, self.folder = server, count, server.folder
         self.url = f"http://{HOST}:{server.port}"
-        self.client = Client(server.port, api_key)
+        self.client = Client(server.port, {"Authorization": f"Bearer {api_key}"} if api_key else {})
         self.meter = Meter(label, self.client, count, timeout)
         self.trip = yardsticks.typical("trip", self.prepared(("GET", "/healthz")), 300)
         self.launch = yardsticks.typical("launch", partial(self.command, "--version"))

@@ -1,13 +1,14 @@
 """Keeps the timings across partial runs, and folds them into one table."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
 from ..common import CACHE
 from .meter import Timing, duration
 from .records import KINDS, MODES
+from .yardsticks import Cost
 
 FILE = CACHE / "routes.json"
 ALLOWED = 3
@@ -98,3 +99,27 @@ def rows(saved: dict[str, Passes]) -> list[dict[str, str]]:
         for kind in (*KINDS, "any")
         if kind in kinds
     ]
+
+
+def beside(ours: Passes, theirs: Passes) -> list[list[Timing]]:
+    """For each operation of a peer's, ours at each size with the peer's as what it should cost."""
+    cases: dict[str, list[Timing]] = defaultdict(list)
+    for own, peers in zip(ours, theirs, strict=True):
+        by_operation = {timing.operation: timing for timing in own}
+        for peer in peers:
+            should = Cost(0 if peer.outcome == "failed" else peer.seconds, (peer.outcome,))
+            cases[peer.operation].append(replace(by_operation[peer.operation], should=should))
+    return list(cases.values())
+
+
+def peer_row(peer: str, timings: list[Timing]) -> dict[str, str]:
+    def theirs(timing: Timing) -> str:
+        [outcome] = timing.should.names
+        return duration(timing.should.seconds) if outcome == "done" else outcome
+
+    return {
+        "Operation": timings[0].operation,
+        "nearveil": " / ".join(duration(each.seconds) for each in timings),
+        peer: " / ".join(map(theirs, timings)),
+        "Multiple": " / ".join(_times(each.ratio) for each in timings),
+    }

@@ -7,7 +7,7 @@ from ..common import BenchError
 from ..cores import ALL
 from ..ours.server import Nearveil
 from ..results import Figure, Findings, Row, Table
-from ..routes import general, jobs, records, requests, storage, table
+from ..routes import general, jobs, peer, records, requests, storage, table
 from ..routes.meter import Timing, documented_routes
 from ..routes.subject import CollectionSubject
 from ..routes.yardsticks import NOTHING
@@ -51,22 +51,30 @@ def routes() -> Findings:
     large = int(os.environ.get("NEARVEIL_BENCH_RECORDS", 1_000_000))
     seconds = float(os.environ.get("NEARVEIL_BENCH_SECONDS", 40))
     only = os.environ.get("NEARVEIL_BENCH_ONLY")
-    chosen = only.split(",") if only else [general.LABEL, *LABELS]
-    if unknown := set(chosen) - {general.LABEL, *LABELS}:
+    chosen = only.split(",") if only else [general.LABEL, peer.LABEL, *LABELS]
+    if unknown := set(chosen) - {general.LABEL, peer.LABEL, *LABELS}:
         raise BenchError(f"NEARVEIL_BENCH_ONLY takes names like set-noise, and not {min(unknown)}")
     if large <= SMALL:
         raise BenchError(f"NEARVEIL_BENCH_RECORDS must be over {SMALL}")
 
     if general.LABEL in chosen:
         table.save(general.LABEL, [general.measure(seconds)])
+    if peer.LABEL in chosen:
+        table.save(peer.LABEL, [peer.measure(count, seconds) for count in (SMALL, large)])
     for label in (label for label in LABELS if label in chosen):
         table.save(label, [_measure(label, count, seconds) for count in (SMALL, large)])
 
     saved = table.load()
+    if (theirs := saved.pop(peer.LABEL, None)) and peer.OURS in saved:
+        cases = table.beside(saved[peer.OURS], theirs)
+        yield Table([table.peer_row("Chroma", case) for case in cases])
+        slow = sum(any(not 0 < each.ratio <= table.ALLOWED for each in case) for case in cases)
+        behind = Figure(slow, note=f"of {len(cases)}")
+        yield Row("Operations with a gap to Chroma", behind, at_most=0)
     rows = table.rows(saved)
     yield Table(rows)
     gaps = Figure(sum(bool(row["Gaps"]) for row in rows), note=f"of {len(rows)}")
-    yield Row("Rows with a gap", gaps, at_most=0)
+    yield Row("Rows with a gap to their yardstick", gaps, at_most=0)
     if saved.keys() >= {general.LABEL, *LABELS}:
         timings = [timing for passes in saved.values() for each in passes for timing in each]
         missed = documented_routes().keys() - {r for timing in timings for r in timing.routes}
