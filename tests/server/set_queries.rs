@@ -67,6 +67,24 @@ fn pairs_at_the_threshold_are_found_and_a_lower_one_only_adds_hits() {
 }
 
 #[test]
+fn rare_and_common_elements_are_counted_alike_in_a_large_collection() {
+    let server = Server::new();
+    let sets = server.create("c", settings("set", "none"));
+    // Neighbours share two of three numbers, and every record has the fourth element.
+    let item = |n: usize| json!({"id": n, "set": [n, n + 1, n + 2, 1_000_000]});
+    sets.insert((0..8000).map(item).chain([merged(item(100), json!({"id": "copy"}))]));
+    sets.delete([101]);
+    let ask = |query: Value| sets.post("/query", query).ok();
+
+    let rare = ask(json!({"set": [100, 101, 102]}));
+    assert_eq!(ids(&rare), ["100", "copy", "99", "98", "102"]);
+    assert_eq!(scores(&rare)[..3], [0.75, 0.75, 0.4]);
+    let common = ask(json!({"set": [100, 101, 102, 1_000_000], "k": 6}));
+    assert_eq!(ids(&common), ["100", "copy", "99", "98", "102", "0"]);
+    assert_eq!(ids(&ask(json!({"set": [100, 101, 102], "threshold": 0, "k": 7}))).len(), 7);
+}
+
+#[test]
 fn texts_shorter_than_a_shingle_match_only_their_equals() {
     let server = Server::new();
     let collection = texts(&server, json!({}), &["cat", "dog", "cat"]);

@@ -7,6 +7,9 @@ use crate::index::{Bitset, Slot};
 use crate::kernel::count::{self, Bar, MOST_PER_PASS};
 use crate::kernel::{self, Floats, Line, flat, set_bits};
 
+/// Sorting and scoring one posting takes about as long as tallying this many slots.
+const SLOTS_PER_SORTED: usize = 256;
+
 pub struct Postings {
     pub(super) lists: Lists,
     /// Common elements also have a bitmap, which is faster to add up than a long list.
@@ -36,6 +39,25 @@ impl Postings {
                 slots.iter().for_each(|&slot| _ = bitmap.insert(slot));
             }
         });
+    }
+
+    /// Each record that has any of the distinct `elements`, in order, with how many. `None` if they
+    /// are too common for that to be quicker than a [`tally`](Self::tally) of all `slots`.
+    pub fn overlaps_if_few(&self, elements: &[u32], slots: usize) -> Option<Vec<(Slot, u32)>> {
+        let (most, mut total, mut holders) = (slots / SLOTS_PER_SORTED, 0, Vec::new());
+        if elements.len() > most {
+            return None;
+        }
+        self.lists.for_each(elements, |_, more| {
+            total += more.len();
+            if total <= most {
+                holders.extend_from_slice(more);
+            }
+        });
+        (total <= most).then(|| {
+            holders.sort_unstable();
+            holders.chunk_by(Slot::eq).map(|run| (run[0], run.len() as u32)).collect()
+        })
     }
 
     /// Counts, for each of `slots` records, how many of the distinct `elements` it has.

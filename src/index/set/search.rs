@@ -147,8 +147,6 @@ impl SetIndex {
         Scratch { query: elements, tally, .. }: &mut Scratch,
     ) -> Found {
         self.load_query(probe, elements);
-        postings.tally(&elements.distinct, self.records.slots(), tally);
-
         let is_containment = query.measure == Some(Measure::Containment);
         let query_size = elements.size;
         let bar = |best: &Best| {
@@ -160,14 +158,24 @@ impl SetIndex {
             postings::bar(share * f64::from(query_size), if is_containment { 0.0 } else { share })
         };
         let (mut best, mut candidates) = (Best::new(query, SHARES_SOMETHING), 0);
-        tally.sweep(self.records.classes(), bar(&best), |leader, shared| {
+        let mut consider = |best: &mut Best, leader, shared| {
             let size = self.records.elements(leader).len() as u32;
             let score = jaccard(shared, query_size, if is_containment { shared } else { size });
-            let floor = (best.floor(), best.is_full());
-            self.offer(&mut best, score, leader, scope);
+            self.offer(best, score, leader, scope);
             candidates += 1;
-            (floor != (best.floor(), best.is_full())).then(|| bar(&best))
-        });
+        };
+        // At a threshold of 0, a record that shares nothing is a hit too.
+        let (slots, must_share) = (self.records.slots(), best.floor() > 0.0);
+        if must_share && let Some(few) = postings.overlaps_if_few(&elements.distinct, slots) {
+            few.into_iter().for_each(|(leader, shared)| consider(&mut best, leader, shared));
+        } else {
+            postings.tally(&elements.distinct, slots, tally);
+            tally.sweep(self.records.classes(), bar(&best), |leader, shared| {
+                let floor = (best.floor(), best.is_full());
+                consider(&mut best, leader, shared);
+                (floor != (best.floor(), best.is_full())).then(|| bar(&best))
+            });
+        }
         best.finish(query, candidates)
     }
 
