@@ -4,12 +4,15 @@
 use super::best::Best;
 use super::sizes::Sizes;
 use super::{Found, Scope, Slot};
-use crate::kernel::count::{self, MOST_PER_PASS, Plane};
+use crate::kernel::count::{self, MOST_PER_PASS, Plane, Wanted};
 use crate::kernel::{self, Floats, Line, Slab};
 use crate::model::Query;
 use crate::privacy::{SymbolMechanism, SymbolProbe, SymbolSketch};
 
 pub const TILE: usize = 512;
+/// A first look reads this many bins more than a hit may miss. Unrelated records match in fewer,
+/// so it rules out most tiles.
+const SPARE_BINS: usize = 24;
 
 pub struct SymbolIndex {
     mechanism: SymbolMechanism,
@@ -99,6 +102,7 @@ impl SymbolIndex {
                     probe,
                     query,
                     scope,
+                    |_| 0,
                     #[inline(always)]
                     |first, values| {
                         let sizes = sizes.nonzero[first..].iter().zip(&sizes.weights[first..]);
@@ -111,25 +115,28 @@ impl SymbolIndex {
             (SymbolMechanism::Response(_), None) => unreachable!("it was given sizes"),
             (SymbolMechanism::Additive(noise), _) => {
                 let score = noise.scorer(probe);
-                self.scan(probe, query, scope, |_, values| {
-                    values.iter_mut().for_each(|it| *it = score(*it))
-                })
+                let score =
+                    |_, values: &mut [f32]| values.iter_mut().for_each(|it| *it = score(*it));
+                self.scan(probe, query, scope, |_| 0, score)
             }
             (SymbolMechanism::Masked(masked), _) => {
                 let scores = masked.similarities(probe);
-                self.scan(probe, query, scope, |_, values| {
+                let least_matches = |floor| scores.partition_point(|&score| score < floor);
+                self.scan(probe, query, scope, least_matches, |_, values| {
                     values.iter_mut().for_each(|it| *it = scores[*it as usize])
                 })
             }
         }
     }
 
-    /// `score` turns the matches of the slots from some first one on into their scores.
+    /// No record reaches a score with fewer matches than `least_matches` gives for it. `score`
+    /// turns the matches of the slots from some first one on into their scores.
     fn scan(
         &self,
         probe: &SymbolProbe,
         query: &Query,
         scope: &Scope,
+        least_matches: impl Fn(f32) -> usize,
         score: impl Fn(usize, &mut [f32]),
     ) -> Found {
         // A negative estimate is shown as 0, so it meets a threshold of 0.
@@ -139,13 +146,13 @@ impl SymbolIndex {
         for first in (0..self.slots).step_by(TILE) {
             let tile = tiles.next().expect("every slot is in a tile");
             let pair = [tile, tiles.peek().unwrap_or(&tile)];
-            let (mut counters, mut matches) = ([Line::ZERO; 8], [Floats::ZERO; TILE / 16]);
-            for wanted in probe.wanted.chunks(MOST_PER_PASS) {
-                count::add_symbols(&mut counters, pair, self.mechanism.bits_per_symbol(), wanted);
-                count::drain(&mut counters, &mut matches);
+            let floor = best.floor();
+            let least = if lowest >= floor { 0 } else { least_matches(floor) };
+            let mut matches = [Floats::ZERO; TILE / 16];
+            if !self.count_matches(pair, &probe.wanted, least, &mut matches) {
+                continue;
             }
             let scores = &mut kernel::flat_mut(&mut matches)[..TILE.min(self.slots - first)];
-            let floor = best.floor();
             let has_contender = kernel::vectorized(
                 #[inline(always)]
                 || {
@@ -164,6 +171,36 @@ impl SymbolIndex {
             }
         }
         best.finish(query, scope.alive_count)
+    }
+
+    /// Adds up a tile's matches. Gives up, with `false`, if none can come to `least`.
+    fn count_matches(
+        &self,
+        tiles: [&[Plane]; 2],
+        wanted: &[Wanted],
+        least: usize,
+        matches: &mut [Floats],
+    ) -> bool {
+        let add = |wanted: &[Wanted], matches: &mut [Floats]| {
+            let mut counters = [Line::ZERO; 8];
+            for wanted in wanted.chunks(MOST_PER_PASS) {
+                count::add_symbols(&mut counters, tiles, self.mechanism.bits_per_symbol(), wanted);
+                count::drain(&mut counters, matches);
+            }
+        };
+        let unread = least.saturating_sub(SPARE_BINS).min(wanted.len());
+        let (first_look, rest) = wanted.split_at(wanted.len() - unread);
+        add(first_look, matches);
+        let needed = (least - unread) as f32;
+        let has_contender = rest.is_empty()
+            || kernel::vectorized(
+                #[inline(always)]
+                || kernel::flat(matches).iter().fold(false, |any, &it| any | (it >= needed)),
+            );
+        if has_contender {
+            add(rest, matches);
+        }
+        has_contender
     }
 
     pub fn memory_bytes(&self) -> usize {

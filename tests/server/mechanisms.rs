@@ -29,6 +29,24 @@ fn randomized_mode_finds_records_and_claims_nothing_for_its_randomness() {
 }
 
 #[test]
+fn a_threshold_on_randomized_sets_keeps_every_hit_that_a_full_scan_scores_as_high() {
+    let server = Server::new();
+    let collection = server.create("sets", settings("set", "randomized"));
+    let set = |from: u32| Vec::from_iter((from..from + 40).map(|it| it.to_string()));
+    collection.insert((0..1100).map(|it| json!({"id": it.to_string(), "set": set(100 * it)})));
+    for (shift, number) in (0..30).zip((0..1100).step_by(37)) {
+        let query = json!({"set": set(100 * number + shift), "k": 1});
+        let ask = |more| collection.query(merged(query.clone(), more));
+        let best = ask(json!({"threshold": 0}));
+        assert_eq!(ids(&best), [number.to_string()]);
+        for share in [0.999, 0.7, 0.3] {
+            let found = ask(json!({"threshold": scores(&best)[0] * share}));
+            assert_eq!(found["hits"], best["hits"], "shifted by {shift}, at {share}");
+        }
+    }
+}
+
+#[test]
 fn the_collision_curve_rises_with_similarity_and_falls_with_theta() {
     let server = Server::new();
     for (theta, at_one) in [(0, 1.0), (1, 0.81), (4, 0.49), (16, 0.21)] {
